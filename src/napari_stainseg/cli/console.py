@@ -1,0 +1,37 @@
+"""What the commands print. File names are shown as text, never read as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress as ProgressBar
+from rich.table import Column, Table
+
+from napari_stainseg.progress import Progress
+
+
+def print_table(
+    titles: Sequence[str], rows: Iterable[Sequence[str]], *, figures: bool = True
+) -> None:
+    """Print a table; with `figures`, all columns but the first are aligned right."""
+    first, *others = titles
+    table = Table(
+        Column(first, overflow="fold"),
+        *(
+            Column(title, justify="right" if figures else "left", overflow="fold")
+            for title in others
+        ),
+        box=None,
+    )
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Progress]:
+    """Show a bar while the block runs, if someone is watching."""
+    console = Console(stderr=True)
+    with ProgressBar(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(description, total=1)
+        yield lambda fraction: bar.update(task, completed=fraction)

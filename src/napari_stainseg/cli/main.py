@@ -1,0 +1,43 @@
+"""The entry point: the list of commands, and errors in plain words."""
+
+import logging
+import os
+import sys
+
+from typer import Typer
+
+from napari_stainseg.cli import color_commands, nuclei_commands, window_commands
+from napari_stainseg.errors import StainSegError
+
+app = Typer(
+    help="Compare stain normalizers and segment nuclei on H&E slides. For research only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    window_commands.view,
+    window_commands.demo,
+    color_commands.normalize,
+    color_commands.compare,
+    color_commands.methods,
+    nuclei_commands.segment,
+    nuclei_commands.evaluate,
+    nuclei_commands.run,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the `stainseg` command."""
+    # POT imports every array library that is installed, which takes seconds; we give it numpy.
+    for backend in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW"):
+        os.environ.setdefault(f"POT_BACKEND_DISABLE_{backend}", "1")
+    # tifffile logs the details of a damaged file, which our own message sums up.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    try:
+        app(prog_name="stainseg")
+    except StainSegError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: The computer ran out of memory. Work on a smaller --region.")

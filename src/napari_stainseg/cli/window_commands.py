@@ -1,0 +1,59 @@
+"""`stainseg view` and `demo`."""
+
+import os
+import sys
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from napari_stainseg.cli.console import print_table
+from napari_stainseg.errors import StainSegError
+
+
+def view(
+    paths: Annotated[list[Path] | None, Argument(help="Slides or pictures to open.")] = None,
+) -> None:
+    """Open napari with the Workbench docked."""
+    if not _has_display():
+        raise StainSegError(
+            "There is no display to open a window on. Use a desktop or 'ssh -X', "
+            "or work without one: see 'stainseg --help'."
+        )
+    _launch(paths or [], sample=False)
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="Write results here instead of opening a window.")
+    ] = None,
+) -> None:
+    """Open the Workbench on a synthetic sample. With no display, write its results to a folder."""
+    if out is None and _has_display():
+        _launch([], sample=True)
+        return
+    from napari_stainseg.workflows.comparison import SCORE_TITLES, score_cells
+    from napari_stainseg.workflows.demo import run_demo
+
+    names = (Path("stainseg-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    folder = out or next(name for name in names if not name.exists())
+    scores, nuclei = run_demo(folder)
+    print_table(SCORE_TITLES, map(score_cells, scores))
+    print(f"Synthetic sample: Dice {nuclei.dice:.3f}, AJI {nuclei.aji:.3f}, PQ {nuclei.pq:.3f}")
+    print(f"The comparison figure, the mask and the scores are in {folder.absolute()}")
+
+
+def _has_display() -> bool:
+    if sys.platform in ("darwin", "win32"):
+        return True
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _launch(paths: list[Path], *, sample: bool) -> None:
+    if not any(map(find_spec, ("PyQt6", "PySide6", "PyQt5"))):
+        raise StainSegError("The window needs Qt. Install it with: pip install 'napari[pyqt6]'")
+    from napari_stainseg.plugin.launch import launch
+
+    launch(paths, sample=sample)

@@ -1,0 +1,104 @@
+"""The three kinds of stage that every color transform is built from, as in an ICC profile.
+
+Calling a stage evaluates it exactly on (N, 3) floats. Pixels go through `kernels`.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PlainValidator, model_validator
+
+from napari_stainseg.color.spaces import Floats, lab_to_rgb, rgb_to_lab
+from napari_stainseg.records import AS_LISTS, Record, frozen_array
+
+TABLE_NODES = 33
+
+
+class Curves(Record):
+    """A curve per channel: (K, 3) `values` at evenly spaced inputs from `low` to `high`."""
+
+    kind: Literal["curves"] = "curves"
+    values: Annotated[Floats, PlainValidator(frozen_array(np.float32, None, 3)), AS_LISTS]
+    low: float = 0
+    high: float = 255
+
+    def __call__(self, colors: Floats) -> Floats:
+        """Interpolate each channel; inputs past the ends take the end values."""
+        knots = np.linspace(self.low, self.high, len(self.values))
+        channels = [np.interp(colors[:, c], knots, self.values[:, c]) for c in range(3)]
+        return np.stack(channels, axis=1)
+
+
+class Matrix(Record):
+    """The affine map `colors @ matrix + offset`."""
+
+    kind: Literal["matrix"] = "matrix"
+    matrix: Annotated[Floats, PlainValidator(frozen_array(np.float64, 3, 3)), AS_LISTS]
+    offset: tuple[float, float, float] = (0, 0, 0)
+
+    def __call__(self, colors: Floats) -> Floats:
+        """Mix the channels."""
+        mixed: Floats = colors @ self.matrix + self.offset
+        return mixed
+
+
+class Table(Record):
+    """Output colors at the (n, n, n) evenly spaced nodes of the RGB cube, indexed by R, G, B."""
+
+    kind: Literal["table"] = "table"
+    values: Annotated[
+        Floats, PlainValidator(frozen_array(np.float32, None, None, None, 3)), AS_LISTS
+    ]
+
+    @model_validator(mode="after")
+    def _check_cube(self) -> Self:
+        if len(set(self.values.shape[:3])) != 1 or len(self.values) < 2:
+            raise ValueError("a table is a cube of at least two nodes a side")
+        return self
+
+    @classmethod
+    def of(cls, recolor: Callable[[Floats], Floats], nodes: int = TABLE_NODES) -> Self:
+        """Tabulate a function of (N, 3) RGB colors."""
+        return cls(values=recolor(_rgb_nodes(nodes)).reshape(nodes, nodes, nodes, 3))
+
+    @classmethod
+    def in_lab(cls, recolor: Callable[[Floats], Any], nodes: int = TABLE_NODES) -> Self:
+        """Tabulate a function of (N, 3) CIELAB colors."""
+        return cls.of(lambda _: lab_to_rgb(recolor(_lab_nodes(nodes))), nodes)
+
+    def __call__(self, colors: Floats) -> Floats:
+        """Interpolate in the tetrahedron around each color, which keeps greys grey."""
+        nodes = len(self.values)
+        place = np.clip(colors, 0, 255) * ((nodes - 1) / 255)
+        corner = np.minimum(place.astype(np.intp), nodes - 2)
+        fraction = place - corner
+        rows = np.arange(len(colors))
+        previous = self.values[tuple(corner.T)]
+        result: Floats = previous.astype(np.float64)
+        for axis in np.argsort(-fraction, axis=1).T:
+            corner[rows, axis] += 1
+            reached = self.values[tuple(corner.T)]
+            result += fraction[rows, axis, None] * (reached - previous)
+            previous = reached
+        return result
+
+
+Stage = Annotated[Curves | Matrix | Table, Field(discriminator="kind")]
+
+
+@cache
+def _rgb_nodes(nodes: int) -> Floats:
+    """Return the (nodes ** 3, 3) colors at which a table is given."""
+    side = np.linspace(0, 255, nodes, dtype=np.float32)
+    colors = np.stack(np.meshgrid(side, side, side, indexing="ij"), axis=-1).reshape(-1, 3)
+    colors.flags.writeable = False
+    return colors
+
+
+@cache
+def _lab_nodes(nodes: int) -> Floats:
+    colors = rgb_to_lab(_rgb_nodes(nodes))
+    colors.flags.writeable = False
+    return colors

@@ -1,0 +1,130 @@
+"""A fitted normalization: a frozen, pure function of color."""
+
+from __future__ import annotations
+
+import sys
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from napari_stainseg.color import kernels
+from napari_stainseg.color.sample import White
+from napari_stainseg.color.spaces import LEVELS, Floats, to_density
+from napari_stainseg.color.stages import Curves, Matrix, Stage, Table
+from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_tensor
+from napari_stainseg.records import Document
+
+if TYPE_CHECKING:
+    import dask.array
+    import torch
+
+GLASS_EASE = (0.035, 0.2)
+"""Optical densities below which a color stays, and above which it moves in full."""
+
+
+class ColorTransform(Document):
+    """Maps each color to another, so a pixel's result never depends on its tile.
+
+    Attributes
+    ----------
+    stages
+        Curves, matrices and tables, applied in order. None at all is the identity.
+    glass : (3,) uint8, optional
+        The source's white. Toward it the transform eases into the identity.
+    """
+
+    kind: ClassVar[str] = "a color transform"
+    format: Literal["napari-stainseg-transform"] = "napari-stainseg-transform"
+    version: Literal[1] = 1
+    stages: tuple[Stage, ...] = ()
+    glass: White | None = None
+
+    def __call__(self, image: Any) -> Any:
+        """Recolor an image, and return (H, W, 3) uint8 of the same kind.
+
+        A torch tensor stays on its device, and a dask array stays lazy.
+        """
+        if is_tensor(image):
+            return self._recolor_tensor(image)
+        if isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ())):
+            return self._recolor_lazily(image)
+        return self.recolor(as_rgb(image))
+
+    def recolor(self, colors: Rgb) -> Rgb:
+        """Recolor (..., 3) uint8 colors into a new array."""
+        return kernels.run(self._kernel, colors) if self.stages else colors.copy()
+
+    def exact(self, colors: Rgb) -> Floats:
+        """Evaluate (N, 3) uint8 colors in floats: what the kernels approximate."""
+        original = colors.astype(np.float64)
+        mapped = np.clip(self._through_stages(original), 0, 255)
+        share = self._strengths[np.arange(3), colors].max(axis=1, keepdims=True) / 256
+        result: Floats = original + share * (mapped - original)
+        return result
+
+    def _through_stages(self, colors: Floats) -> Floats:
+        return reduce(lambda values, stage: stage(values), self.stages, colors)
+
+    @cached_property
+    def _strengths(self) -> kernels.Strengths:
+        if self.glass is None:
+            return np.full((3, 256), 256, np.uint16)
+        share = np.interp(to_density(LEVELS[:, None], self.glass).T, GLASS_EASE, (0, 256))
+        return np.rint(share).astype(np.uint16, order="C")
+
+    @cached_property
+    def _kernel(self) -> kernels.Kernel:
+        match self.stages:
+            case [Curves() as curves]:
+                same = Curves(values=[[0] * 3, [255] * 3])
+                return kernels.matrix_kernel(
+                    curves, Matrix(matrix=np.eye(3)), same, self._strengths
+                )
+            case [Curves() as before, Matrix() as matrix, Curves() as after]:
+                return kernels.matrix_kernel(before, matrix, after, self._strengths)
+            case [Table() as table]:
+                return kernels.table_kernel(table, self._strengths)
+        return kernels.table_kernel(Table.of(self._through_stages), self._strengths)
+
+    @cached_property
+    def _device_tables(self) -> dict[torch.device, torch.Tensor]:
+        return {}
+
+    def _recolor_tensor(self, image: torch.Tensor) -> torch.Tensor:
+        import torch
+
+        from napari_stainseg.color.tensors import full_table, look_up
+
+        pixels = image.movedim(0, -1) if is_channels_first(image.shape) else image
+        if image.is_cpu or pixels.dtype != torch.uint8 or pixels.shape[2] != 3:
+            return torch.from_numpy(self.recolor(as_rgb(image))).to(image.device)
+        if image.device not in self._device_tables:
+            self._device_tables[image.device] = full_table(self.recolor, image.device)
+        return look_up(self._device_tables[image.device], pixels)
+
+    def _recolor_lazily(self, image: dask.array.Array) -> dask.array.Array:
+        from dask.base import tokenize
+
+        if is_channels_first(image.shape):
+            image = image.transpose(1, 2, 0)
+        scale = None
+        if image.dtype != np.uint8:
+            # Left to itself, a dark chunk could take its values for another bit depth.
+            middle = image.blocks[image.numblocks[0] // 2, image.numblocks[1] // 2]
+            scale = full_scale(np.asarray(middle))
+        recolored: dask.array.Array = image.rechunk({2: -1}).map_blocks(
+            partial(self._recolor_block, scale=scale),
+            chunks=(*image.chunks[:2], (3,)),
+            meta=np.empty((0, 0, 0), np.uint8),
+            name=f"normalized-{tokenize(image.name, self.model_dump_json())}",
+        )
+        return recolored
+
+    def _recolor_block(self, block: Any, scale: float | None) -> Rgb:
+        return self.recolor(as_rgb(block, scale=scale))
+
+    def __repr__(self) -> str:
+        return f"ColorTransform({', '.join(stage.kind for stage in self.stages) or 'identity'})"
+
+    __str__ = __repr__

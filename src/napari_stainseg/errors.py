@@ -1,0 +1,33 @@
+"""The faults a user can cause. Every message names the cause and the remedy."""
+
+
+class StainSegError(Exception):
+    """Base of every error that napari-stainseg raises on purpose."""
+
+
+class ImageError(StainSegError, ValueError):
+    """An array is not the kind of image or mask that the call needs."""
+
+
+class OptionError(StainSegError, ValueError):
+    """A method, option, device or region does not exist or is out of range."""
+
+
+class NoTissueError(StainSegError, ValueError):
+    """An image that must show stained tissue shows too little."""
+
+
+class PixelSizeError(StainSegError, ValueError):
+    """The size of a pixel is unknown or implausible."""
+
+
+class TooLargeError(StainSegError):
+    """An input is past a stated limit, or past the memory there is."""
+
+
+class FileError(StainSegError):
+    """A file is missing, damaged or foreign, or cannot be written."""
+
+
+class OutputExistsError(FileError):
+    """Writing would replace a file, and that was not asked for."""

@@ -1,0 +1,71 @@
+"""Reading and writing files so that a failure is explained and loses nothing."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_stainseg.errors import FileError, OutputExistsError, StainSegError, TooLargeError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike, *, overwrite: bool) -> None:
+    """Refuse a name that is taken, so that callers can fail before slow work."""
+    if not overwrite and os.path.lexists(path):
+        raise OutputExistsError(
+            f"{path} already exists. Choose another name, or ask to overwrite it."
+        )
+
+
+@contextmanager
+def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which becomes `path` on success."""
+    path = Path(path)
+    check_writable(path, overwrite=overwrite)
+    temporary = path.parent / f".partial-{secrets.token_hex(4)}{path.suffix}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            with temporary.open("r+b") as written:
+                os.fsync(written.fileno())
+            check_writable(path, overwrite=overwrite)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(
+            f"{path} could not be written ({error.strerror or error}). "
+            "Check the folder, its permissions and the free space."
+        ) from error
+
+
+@contextmanager
+def reading(path: PathLike, kind: str, *, max_bytes: int | None = None) -> Iterator[Path]:
+    """Yield an existing file's path, and explain whatever goes wrong while it is parsed.
+
+    `kind` completes "is not ...", as in "an image". Decoders raise nearly every type of
+    exception on bad bytes, so all of them are taken to mean a damaged file.
+    """
+    path = Path(path)
+    try:
+        if not path.is_file():
+            problem = "is a folder, not a file" if path.is_dir() else "does not exist"
+            raise FileError(f"{path} {problem}. Check the name.")
+        if max_bytes is not None and path.stat().st_size > max_bytes:
+            raise TooLargeError(
+                f"{path} is over the limit of {max_bytes >> 20} MiB for {kind}. "
+                "Check that it is the right file."
+            )
+        yield path
+    except (StainSegError, MemoryError, ImportError):
+        raise
+    except PermissionError as error:
+        raise FileError(f"{path} may not be read. Check its permissions.") from error
+    except Exception as error:
+        raise FileError(
+            f"{path} is damaged, or is not {kind}. Check that it is the right file, "
+            "or get a fresh copy."
+        ) from error

@@ -1,0 +1,79 @@
+"""Masks as PNG and TIFF images."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from napari_stainseg.errors import FileError, ImageError, TooLargeError
+from napari_stainseg.io.opening import is_tiff
+from napari_stainseg.io.pictures import decoded_picture, png_dpi
+from napari_stainseg.pixels import Labels, as_labels, check_size
+
+RECORD_FORMAT = "napari-stainseg-labels"
+_PNG_KEY = "napari-stainseg"
+
+
+def write_png_mask(path: Path, labels: Labels, mpp: float | None, record: dict[str, Any]) -> None:
+    """Write ids as 16-bit grey, with the record in a text chunk."""
+    if labels.max() > 65535:
+        raise TooLargeError(
+            f"PNG holds ids up to 65,535, and this mask has {labels.max():,}. "
+            "Save it as TIFF or GeoJSON."
+        )
+    text = PngInfo()
+    text.add_text(_PNG_KEY, json.dumps(record))
+    picture = Image.fromarray(labels.astype(np.uint16))
+    picture.save(path, pnginfo=text, dpi=png_dpi(mpp), compress_level=3)
+
+
+def read_mask(path: Path) -> tuple[Labels, dict[str, Any]]:
+    """Return a mask's labels, and our record if it has one.
+
+    In another tool's mask, a single foreground value means that each connected area is
+    one nucleus, and in a color mask each color is one.
+    """
+    values, text = _read_tiff(path) if is_tiff(path) else _read_picture(path)
+    if RECORD_FORMAT in text[:100]:
+        return as_labels(values), json.loads(text)
+    labels = as_labels(_from_colors(values, path) if values.ndim == 3 else values)
+    if np.count_nonzero(labels) == np.count_nonzero(labels == labels.max()):
+        _, parts = cv2.connectedComponents((labels > 0).view(np.uint8), connectivity=4)
+        labels = np.asarray(parts, np.int32)
+    return labels, {}
+
+
+def _read_tiff(path: Path) -> tuple[NDArray[Any], str]:
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        series = tiff.series[0]
+        check_size((series.size, 1))
+        return series.asarray(), series.keyframe.description
+
+
+def _read_picture(path: Path) -> tuple[NDArray[Any], str]:
+    with decoded_picture(path) as picture:
+        if picture.format == "JPEG":
+            raise FileError(f"{path} is a JPEG, which blurs labels. Use a PNG or TIFF mask.")
+        return np.asarray(picture), picture.info.get(_PNG_KEY, "")
+
+
+def _from_colors(pixels: NDArray[Any], path: Path) -> NDArray[Any]:
+    if pixels.shape[2] > 4:
+        raise ImageError(f"{path} is a stack of {pixels.shape}, not one mask.")
+    if pixels.shape[2] in (2, 4):
+        pixels = pixels[..., :-1] * (pixels[..., -1:] > 0)
+    if (pixels == pixels[..., :1]).all():
+        return pixels[..., 0]
+    packed = pixels.astype(np.int64) @ (1 << 32, 1 << 16, 1)
+    if packed.min() > 0 or np.mean(packed[:, 1:] != packed[:, :-1]) > 0.5:
+        raise ImageError(
+            f"{path} looks like a picture, not a mask. A mask is 0 or black between nuclei."
+        )
+    return np.unique(packed, return_inverse=True)[1]

@@ -1,0 +1,74 @@
+"""Ordinary pictures (PNG, JPEG and the like), which are held in memory whole."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from napari_stainseg.errors import OptionError, TooLargeError
+from napari_stainseg.files import PathLike, atomic_write, check_writable
+from napari_stainseg.io.planes import ArrayPlane
+from napari_stainseg.io.slide import Slide, plausible_mpp
+from napari_stainseg.pixels import Rgb
+
+MICRONS_PER_INCH = 25400
+_PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+
+
+@contextmanager
+def decoded_picture(path: Path) -> Iterator[Image.Image]:
+    """Open with Pillow, whose limit on pixels is checked before any are decoded."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            picture = Image.open(path)
+    except Image.DecompressionBombError as error:
+        raise TooLargeError(
+            f"{path} has too many pixels for a plain picture. Save it as a tiled TIFF."
+        ) from error
+    with picture:
+        yield picture
+
+
+def open_picture(path: Path) -> Slide:
+    """Read a picture, turned upright as its EXIF tag says."""
+    with decoded_picture(path) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        dots_per_inch = float(picture.info.get("dpi", (0, 0))[0])
+        is_rgb = Image.getmodebase(picture.mode) != "L"
+        mode = "RGBA" if picture.has_transparency_data else "RGB"
+        pixels = np.asarray(picture.convert(mode) if is_rgb and picture.mode != mode else picture)
+    mpp = plausible_mpp(MICRONS_PER_INCH / dots_per_inch) if dots_per_inch else None
+    return Slide([ArrayPlane(pixels)], mpp=mpp, is_rgb=is_rgb)
+
+
+def check_picture_path(path: PathLike, *, overwrite: bool) -> None:
+    """Refuse a name that `write_picture` would."""
+    if Path(path).suffix.lower() not in _PICTURE_SUFFIXES:
+        raise OptionError(f"{path}: end a picture's name with {', '.join(_PICTURE_SUFFIXES)}.")
+    check_writable(path, overwrite=overwrite)
+
+
+def write_picture(
+    path: PathLike, rgb: Rgb, *, mpp: float | None = None, overwrite: bool = False
+) -> None:
+    """Write (H, W, 3) pixels as PNG, TIFF or JPEG, by suffix, keeping their size."""
+    check_picture_path(path, overwrite=overwrite)
+    suffix = Path(path).suffix.lower()
+    with atomic_write(path, overwrite=overwrite) as temporary:
+        if suffix in (".tif", ".tiff"):
+            from napari_stainseg.io.tiff import write_tiff
+
+            write_tiff(temporary, rgb, mpp=mpp)
+        elif suffix == ".png":
+            Image.fromarray(rgb).save(temporary, compress_level=1, dpi=png_dpi(mpp))
+        else:
+            # JPEG counts dots per inch in 16 bits, too few for a 40x scan.
+            Image.fromarray(rgb).save(temporary, quality=95, subsampling=0)
+
+
+def png_dpi(mpp: float | None) -> tuple[float, float] | None:
+    """Express a pixel size as Pillow's `dpi`."""
+    return None if mpp is None else (MICRONS_PER_INCH / mpp,) * 2

@@ -1,0 +1,180 @@
+"""A slide: a lazy pyramid of pixels, and their size."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
+
+import numpy as np
+
+from napari_stainseg.errors import ImageError, OptionError, PixelSizeError
+from napari_stainseg.io.planes import BLOCK, ArrayPlane, Plane, ReducedPlane, RgbPlane
+from napari_stainseg.pixels import Rgb, as_rgb, check_size, is_channels_first, is_tensor
+from napari_stainseg.progress import Progress, silent, track
+from napari_stainseg.region import Region
+
+if TYPE_CHECKING:
+    import dask.array
+
+    from napari_stainseg.color.sample import ColorSample
+
+MPP_RANGE = (0.05, 10.0)
+"""Microns per pixel that a microscope can give. Files also claim 353 (72 dpi) and 0.005."""
+
+OVERVIEW_SIDE = 2048
+
+
+def plausible_mpp(mpp: Any) -> float | None:
+    """Return a recorded pixel size, or None where it cannot be true."""
+    is_number = isinstance(mpp, Real)
+    return float(mpp) if is_number and MPP_RANGE[0] <= float(mpp) <= MPP_RANGE[1] else None
+
+
+def checked_mpp(mpp: float | None) -> float | None:
+    """Return a pixel size that the user gave, refusing one that cannot be true."""
+    if mpp is not None and plausible_mpp(mpp) is None:
+        raise PixelSizeError(
+            f"{mpp!r} is not a plausible pixel size. Give microns per pixel: "
+            "about 0.25 for a 40x scan and 0.5 for 20x."
+        )
+    return plausible_mpp(mpp)
+
+
+class Slide:
+    """An image of any size, read a box at a time. `open_slide` makes one from a file.
+
+    Attributes
+    ----------
+    mpp : float or None
+        Microns per level-0 pixel; None when unknown.
+    is_rgb : bool
+        Brightfield, read as uint8 RGB. Other images keep their own channels and dtype.
+    stored_levels : int
+        How many of the levels the source holds. Coarser ones are computed when read.
+    scan_origin : (int, int)
+        Row and column at which the scanned area starts, which is QuPath's origin.
+    samples : dict
+        The whole-slide color samples drawn so far, by sampling rule.
+    """
+
+    def __init__(
+        self,
+        planes: Sequence[Plane],
+        *,
+        mpp: float | None = None,
+        is_rgb: bool = True,
+        scan_origin: tuple[int, int] = (0, 0),
+    ) -> None:
+        self.mpp, self.is_rgb, self.scan_origin = checked_mpp(mpp), is_rgb, scan_origin
+        self.stored_levels = len(planes)
+        self.samples: dict[Hashable, ColorSample] = {}
+        first, last = planes[0], planes[-1]
+        self.in_memory = isinstance(first, ArrayPlane) and isinstance(first.array, np.ndarray)
+        self.planes = [RgbPlane(plane, last) if is_rgb else plane for plane in planes]
+        coarsest, factor = self.planes[-1], 2
+        while max(self.planes[-1].shape[:2]) > OVERVIEW_SIDE:
+            self.planes.append(ReducedPlane(coarsest, factor))
+            factor *= 2
+
+    @classmethod
+    def from_arrays(cls, *levels: Any, mpp: float | None = None) -> Self:
+        """Wrap an RGB image, or the levels of one, largest first. Lazy arrays stay lazy."""
+
+        def plane(level: Any) -> Plane:
+            if (
+                isinstance(level, np.ndarray)
+                and level.dtype == np.uint8
+                and level.shape[2:] == (4,)
+            ):
+                return ArrayPlane(level)
+            lazy = hasattr(level, "shape") and not (
+                isinstance(level, np.ndarray) or is_tensor(level)
+            )
+            if not lazy:
+                return ArrayPlane(as_rgb(level))
+            if is_channels_first(level.shape):
+                import dask.array
+
+                level = dask.array.asarray(level).transpose(1, 2, 0)
+            return ArrayPlane(level)
+
+        return cls([plane(level) for level in levels], mpp=mpp)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Level 0's shape: (H, W, 3) for brightfield."""
+        return self.planes[0].shape
+
+    @property
+    def bounds(self) -> Region:
+        """The whole slide."""
+        return Region.covering(self.shape)
+
+    @cached_property
+    def levels(self) -> list[dask.array.Array]:
+        """The pyramid as dask arrays, largest first, channels last."""
+        import dask.array
+
+        return [
+            dask.array.from_array(
+                plane,
+                chunks=(BLOCK // 2, BLOCK // 2, -1)[: plane.ndim],
+                name=f"slide-{uuid4().hex}",
+                meta=np.empty((0,) * plane.ndim, plane.dtype),
+                fancy=False,
+            )
+            for plane in self.planes
+        ]
+
+    def downsample(self, level: int) -> tuple[float, float]:
+        """Return how many level-0 rows and columns one pixel of a level covers."""
+        rows, columns = self.planes[level].shape[:2]
+        return self.shape[0] / rows, self.shape[1] / columns
+
+    def level_for(self, downsample: float) -> int:
+        """Return the coarsest level that is at least as fine as `downsample`."""
+        factors = [max(self.downsample(level)) for level in range(len(self.planes))]
+        return max(sum(factor <= downsample * 1.01 for factor in factors) - 1, 0)
+
+    def on_level(self, region: Region, level: int) -> Region:
+        """Return the box of a level's own pixels that covers a level-0 region."""
+        rows, columns = self.downsample(level)
+        return region.scaled(1 / rows, 1 / columns) & Region.covering(self.planes[level].shape)
+
+    def clip(self, region: Region | None) -> Region:
+        """Return the part of a region that is on the slide; None means all of it."""
+        clipped = self.bounds if region is None else region & self.bounds
+        if clipped.area == 0:
+            raise OptionError(
+                f"{region or 'The image'} holds no pixels of this {self.shape[1]:,} x "
+                f"{self.shape[0]:,} image. Choose a region that lies on it."
+            )
+        return clipped
+
+    def check_rgb(self) -> None:
+        """Refuse an image that is not brightfield."""
+        if not self.is_rgb:
+            raise ImageError(
+                "This image is grey or fluorescence. Stains need a brightfield image in RGB color."
+            )
+
+    def read(self, region: Region | None = None, level: int = 0) -> Rgb:
+        """Read a level-0 region, by default everything, as (H, W, 3) uint8 at a level."""
+        self.check_rgb()
+        box = self.on_level(self.clip(region), level)
+        check_size(box.shape)
+        return self.planes[level].read(box)
+
+    def load_overview(self, progress: Progress = silent) -> None:
+        """Read the coarsest level into memory, where a viewer wants it. Call before `levels`."""
+        plane = self.planes[-1]
+        pixels = np.empty(plane.shape, plane.dtype)
+        for block in track(Region.covering(plane.shape).tiles(256), progress):
+            pixels[block.slices] = plane.read(block)
+        self.planes[-1] = ArrayPlane(pixels)
+
+    def __repr__(self) -> str:
+        return f"Slide(shape={self.shape}, mpp={self.mpp}, levels={len(self.planes)})"

@@ -1,0 +1,1 @@
+"""References, and the methods that fit a color transform toward them."""

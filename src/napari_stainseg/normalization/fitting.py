@@ -1,0 +1,58 @@
+"""Fitting and normalizing in one call."""
+
+import os
+from typing import Any
+
+from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.io.opening import as_slide
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.normalization.reference import as_reference
+from napari_stainseg.normalization.registry import DEFAULT_METHOD, make_normalizer
+from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
+from napari_stainseg.pixels import is_tensor
+from napari_stainseg.region import Region
+
+
+def fit(
+    source: Any,
+    reference: Any = None,
+    method: str = DEFAULT_METHOD,
+    *,
+    region: Region | None = None,
+    sampling: Sampling = DEFAULT_SAMPLING,
+    **options: Any,
+) -> ColorTransform:
+    """Fit the transform that takes a slide's or an image's colors to the reference's.
+
+    Parameters
+    ----------
+    source
+        A `Slide`, a path or an RGB array. One without tissue gives the identity.
+    reference
+        A `Reference` or whatever makes one; the built-in one by default.
+    method, **options
+        A normalizer's name and its options.
+    region
+        Fit on this part of the source only.
+    """
+    normalizer = make_normalizer(method, **options)
+    reference = as_reference(reference)
+    return normalizer.fit(sample_colors(source, region, sampling, count_distinct=False), reference)
+
+
+def normalize(
+    image: Any, reference: Any = None, method: str = DEFAULT_METHOD, **options: Any
+) -> Any:
+    """Fit on an image and recolor it, giving (H, W, 3) uint8. The arguments are `fit`'s.
+
+    For the tiles of a slide, `fit` once on the slide instead: separate fits leave seams.
+    """
+    slide = as_slide(image)
+    transform = fit(slide, reference, method, **options)
+    if is_tensor(image):
+        import torch
+
+        # Sampling brought the pixels to the host, and a table for one use would not repay.
+        return torch.from_numpy(transform(slide.read())).to(image.device)
+    is_file = isinstance(image, Slide | str | os.PathLike)
+    return transform(slide.read() if is_file or slide.in_memory else image)

@@ -1,0 +1,113 @@
+"""The colors that slides are normalized toward."""
+
+from collections.abc import Callable, Hashable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeFloat, model_validator
+
+from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample
+from napari_stainseg.errors import NoTissueError, OptionError
+from napari_stainseg.normalization.sampling import sample_colors
+from napari_stainseg.records import Document
+
+
+class Reference(Document):
+    """Ordered, weighted color samples. It holds no picture and no file name.
+
+    Parameters
+    ----------
+    images
+        One or a list of: RGB arrays, slides, paths of images, or paths of saved references.
+    weights
+        Each image's relative weight; equal by default.
+
+    Examples
+    --------
+    >>> Reference(["lab_a.png", "lab_b.svs"], weights=[2, 1]).save("lab.json")  # doctest: +SKIP
+    """
+
+    kind: ClassVar[str] = "a reference"
+    format: Literal["napari-stainseg-reference"] = "napari-stainseg-reference"
+    version: Literal[1] = 1
+    samples: tuple[ColorSample, ...]
+    weights: tuple[NonNegativeFloat, ...]
+
+    def __init__(self, images: Any = (), weights: Any = None, **stored: Any) -> None:
+        if "samples" in stored:
+            super().__init__(weights=weights, **stored)
+            return
+        images = images if isinstance(images, list | tuple) else [images]
+        weights = [1] * len(images) if weights is None else list(weights)
+        if len(weights) != len(images):
+            raise OptionError(f"{len(images)} references need as many weights, not {len(weights)}.")
+        parts = [_weighted_samples(image) for image in images]
+        super().__init__(
+            samples=[sample for part in parts for sample, _ in part],
+            weights=[
+                w * share for w, part in zip(weights, parts, strict=True) for _, share in part
+            ],
+            **stored,
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.weights) != len(self.samples) or not sum(self.weights):
+            raise OptionError("A reference needs at least one image with a weight above 0.")
+        for number, sample in enumerate(self.samples, start=1):
+            if not sample.has_tissue:
+                name = f"Reference {number}" if len(self.samples) > 1 else "The reference"
+                raise NoTissueError(
+                    f"{name} shows too little stained tissue: it is glass, ink or one flat "
+                    "color. Choose an area with both nuclei and stroma."
+                )
+        return self
+
+    @staticmethod
+    @cache
+    def builtin() -> "Reference":
+        """Return the reference that ships with the package: a balanced H&E breast section."""
+        return Reference.load(Path(__file__).with_name("builtin_reference.json"))
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """The weights, scaled to sum to 1."""
+        return np.array(self.weights) / sum(self.weights)
+
+    @cached_property
+    def pooled(self) -> ColorSample:
+        """One sample that mixes all of them by weight."""
+        if len(self.samples) == 1:
+            return self.samples[0]
+        counts = np.rint(self.shares * SAMPLE_SIZE).astype(int)
+        colors = [sample.thinned(n) for sample, n in zip(self.samples, counts, strict=True)]
+        white = self.shares @ [sample.white for sample in self.samples]
+        return ColorSample(colors=np.concatenate(colors), white=np.rint(white))
+
+    def mean_of(self, statistic: Callable[..., Any], *arguments: Hashable) -> NDArray[np.float64]:
+        """Average an array-valued statistic of the samples by weight; each is computed once."""
+        values = [sample.derived(statistic, *arguments) for sample in self.samples]
+        return np.tensordot(self.shares, np.array(values), axes=1)
+
+    def __repr__(self) -> str:
+        return f"Reference({len(self.samples)} samples, weights={list(self.weights)})"
+
+    __str__ = __repr__
+
+
+def as_reference(reference: Any) -> Reference:
+    """Take a `Reference`, whatever can make one, or None for the built-in one."""
+    if reference is None:
+        return Reference.builtin()
+    return reference if isinstance(reference, Reference) else Reference(reference)
+
+
+def _weighted_samples(image: Any) -> list[tuple[ColorSample, float]]:
+    if isinstance(image, str | Path) and Path(image).suffix.lower() == ".json":
+        image = Reference.load(image)
+    if isinstance(image, Reference):
+        return list(zip(image.samples, image.shares.tolist(), strict=True))
+    return [(sample_colors(image), 1.0)]

@@ -1,0 +1,129 @@
+"""Arrays as people have them, turned into the one form that the library computes on."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.errors import ImageError, TooLargeError
+
+Rgb = NDArray[np.uint8]
+"""(H, W, 3) pixels or (N, 3) colors."""
+
+Labels = NDArray[np.int32]
+"""(H, W) instance ids, 0 for background."""
+
+MAX_PIXELS = 1 << 30
+"""The most pixels that are ever held in one array."""
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse a height and width that are too large to hold in memory."""
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise TooLargeError(
+            f"{shape[1]:,} x {shape[0]:,} pixels is over the limit of {MAX_PIXELS:,} that can be "
+            "held in memory. Work on a smaller region."
+        )
+
+
+def is_tensor(image: object) -> bool:
+    """Tell a torch tensor without importing torch."""
+    return isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """Bring any array, lazy or on a device, into host memory."""
+    if is_tensor(array):
+        array = array.detach().cpu()
+        return np.asarray((array.float() if array.is_floating_point() else array).numpy())
+    return np.asarray(array)
+
+
+def is_channels_first(shape: tuple[int, ...]) -> bool:
+    """Tell (3 or 4, H, W) from (H, W, 3 or 4), and refuse every other shape."""
+    if len(shape) == 2 or (len(shape) == 3 and shape[2] == 1 and shape[0] not in (3, 4)):
+        raise ImageError("This image is grey. Stains need a brightfield image in RGB color.")
+    if len(shape) != 3 or not {3, 4} & {shape[0], shape[2]}:
+        raise ImageError(
+            f"An array of shape {tuple(shape)} is not an RGB image. "
+            "Give one image with three channels: (height, width, 3)."
+        )
+    return shape[2] not in (3, 4)
+
+
+def full_scale(image: NDArray[Any]) -> float:
+    """Find the value that means white: 1 for floats in 0..1, else that of 8, 12 or 16 bits.
+
+    Brightfield images are bright, so the brightest color shows the depth that is in use.
+    """
+    if image.dtype == np.uint8 or image.size == 0:
+        return 255
+    colors = image[..., :3]
+    brightest = colors.max()
+    is_float = image.dtype.kind == "f"
+    for scale in (1, 255, 4095, 65535) if is_float else (255, 4095, 65535):
+        # Resampling overshoots a float image's range a little.
+        slack = scale / 4 if is_float else 0
+        if brightest <= scale + slack and colors.min() >= -slack:
+            return scale
+    if np.isnan(brightest):
+        raise ImageError("This image holds NaN values. Replace them, with white for example.")
+    raise ImageError(
+        f"This image's values run from {colors.min():g} to {brightest:g}. "
+        "Give floats in 0..1, or integers of 8, 12 or 16 bits."
+    )
+
+
+def as_rgb(image: Any, *, scale: float | None = None) -> Rgb:
+    """Return a contiguous (H, W, 3) uint8 image, which may share memory with the input.
+
+    Parameters
+    ----------
+    image
+        RGB or RGBA, channels last or first, integers or floats. Transparent areas are
+        unscanned glass, and become white.
+    scale
+        The value of white, for tiles of one slide that must agree. Found by default.
+    """
+    pixels = to_numpy(image)
+    if pixels.dtype.kind not in "uif":
+        raise ImageError(
+            f"Expected an RGB image of numbers, not {type(image).__name__} of {pixels.dtype}. "
+            "Open a file with open_slide first."
+        )
+    if is_channels_first(pixels.shape):
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.dtype != np.uint8:
+        found = full_scale(pixels)
+        pixels = np.clip(pixels * np.float32(255 / (scale or found)) + 0.5, 0, 255).astype(np.uint8)
+    if pixels.shape[2] == 4:
+        pixels = _over_white(pixels)
+    return np.ascontiguousarray(pixels)
+
+
+def _over_white(rgba: NDArray[np.uint8]) -> Rgb:
+    import cv2
+
+    if rgba.size == 0:
+        return rgba[..., :3]
+    rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+    if rgba[..., 3].min() < 255:
+        opacity = cv2.merge([rgba[..., 3]] * 3)
+        rgb = ~cv2.multiply(~rgb, opacity, scale=1 / 255)
+    return np.asarray(rgb, np.uint8)
+
+
+def as_labels(mask: Any) -> Labels:
+    """Return (H, W) int32 labels, which may share memory with the input."""
+    values = to_numpy(mask)
+    if values.ndim != 2 or values.dtype.kind not in "buif":
+        raise ImageError(
+            f"A mask is a (height, width) array of numbers, not {values.shape} of {values.dtype}."
+        )
+    with np.errstate(invalid="ignore"):
+        labels = values.astype(np.int32, copy=False)
+    exact = np.can_cast(values.dtype, np.int32) or np.array_equal(labels, values)
+    if not exact or labels.min(initial=0) < 0:
+        raise ImageError("A mask holds whole numbers from 0 (background) to 2,147,483,647.")
+    return labels

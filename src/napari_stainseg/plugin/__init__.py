@@ -1,0 +1,1 @@
+"""The napari plugin: all that touches napari or Qt, and no numerics."""

@@ -1,0 +1,118 @@
+"""The Export tab: masks and the recipe."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from napari.layers import Labels
+from qtpy.QtWidgets import QFileDialog, QFormLayout, QVBoxLayout, QWidget
+
+from napari_stainseg.errors import OptionError
+from napari_stainseg.io.labels import WRITABLE_SUFFIXES, write_labels
+from napari_stainseg.plugin import layers
+from napari_stainseg.plugin.controls import (
+    LayerChooser,
+    action_button,
+    file_filter,
+    narrow_combo,
+    text_label,
+)
+from napari_stainseg.plugin.session import Session
+from napari_stainseg.region import Region
+
+_FORMATS = {
+    "QuPath GeoJSON": (".geojson", "Outlines in the slide's own coordinates, for QuPath."),
+    "TIFF": (".tif", "One number per nucleus, at full resolution, in 32 bits."),
+    "PNG": (".png", "One number per nucleus, in 16 bits. Picture viewers show it nearly black."),
+}
+
+
+class ExportTab(QWidget):
+    """Writes a Labels layer as it is now, with the user's edits."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.job = session.new_job("Writing")
+        self._folder = Path()
+        self.mask = LayerChooser(
+            session.viewer,
+            layers.is_editable_mask,
+            tooltip="The Labels layer to write",
+            empty="Segment a view first",
+            preferred=lambda layer: layers.RESULT_KEY in layer.metadata,
+        )
+        self.format = narrow_combo("The kind of file to write")
+        explanation = text_label()
+        self.format.currentTextChanged.connect(
+            lambda title: explanation.setText(_FORMATS[title][1])
+        )
+        self.format.addItems(list(_FORMATS))
+        self.button = action_button(session, "Export the mask…", "Choose where", self._ask_for_mask)
+        self.recipe_button = action_button(
+            session,
+            "Save the recipe…",
+            "The references, method and model, for 'stainseg run' or Python",
+            self._ask_for_recipe,
+        )
+        for button in (self.button, self.recipe_button):
+            self.job.busy_changed.connect(button.setDisabled)
+
+        form = QFormLayout()
+        form.addRow("Mask", self.mask)
+        form.addRow("Format", self.format)
+        layout = QVBoxLayout(self)
+        layout.addLayout(form)
+        layout.addWidget(explanation)
+        layout.addWidget(self.button)
+        layout.addSpacing(12)
+        layout.addWidget(self.recipe_button)
+        layout.addStretch()
+
+    def _ask_for_mask(self) -> None:
+        if self.mask.layer is None:
+            raise OptionError("There is no mask to export yet. Segment a view first.")
+        title = self.format.currentText()
+        write = self._writer(self.mask.layer)
+        self._ask_and_write(title, "nuclei", (_FORMATS[title][0], *WRITABLE_SUFFIXES), write)
+
+    def _ask_for_recipe(self) -> None:
+        self._ask_and_write("Recipe", "recipe", (".json",), self._session.recipe.save)
+
+    def _writer(self, mask: Labels) -> Callable[..., None]:
+        """Capture the layer as it is now, with its place on the slide."""
+        labels = np.array(mask.data) if isinstance(mask.data, np.ndarray) else mask.data
+        if result := mask.metadata.get(layers.RESULT_KEY):
+            return dataclasses.replace(result, labels=labels).save  # type: ignore[no-any-return]
+        image = self._session.require_image()
+        to_image = layers.between(self._session.viewer, mask, image)
+        if not np.allclose(to_image[:2, :2], np.eye(2)):
+            raise OptionError(f"'{mask.name}' is not on the same pixels as '{image.name}'.")
+        top, left = np.rint(to_image[:2, 2]).astype(int)
+        return partial(
+            write_labels,
+            labels=labels,
+            mpp=self._session.mpp(image),
+            region=Region(top, left, top + labels.shape[0], left + labels.shape[1]),
+            scan_origin=self._session.slide(image).scan_origin,
+        )
+
+    def _ask_and_write(
+        self, title: str, stem: str, suffixes: tuple[str, ...], write: Callable[..., None]
+    ) -> None:
+        suggested = str(self._folder / (stem + suffixes[0]))
+        name, _ = QFileDialog.getSaveFileName(
+            self, "Save", suggested, file_filter(title, suffixes[:1])
+        )
+        if not name:
+            return
+        # The dialog asked before replacing the name that was typed, and no other.
+        confirmed = name.lower().endswith(suffixes)
+        path = Path(name if confirmed else name + suffixes[0])
+        self._folder = path.parent
+        self.job.start(
+            lambda progress: write(path, overwrite=confirmed),
+            lambda _: self._session.say(f"Wrote {path.name} in {path.parent}"),
+        )

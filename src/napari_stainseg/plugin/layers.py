@@ -1,0 +1,143 @@
+"""Between napari's layers and the library's slides: kinds, geometry and pixel size."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer
+from numpy.typing import NDArray
+
+from napari_stainseg.errors import OptionError
+from napari_stainseg.io.slide import Slide, plausible_mpp
+from napari_stainseg.region import Region
+
+Affine = NDArray[np.float64]
+"""3 x 3, acting on (row, column, 1). Pixel centers are whole numbers, as in napari."""
+
+SLIDE_KEY = "stainseg_slide"
+RESULT_KEY = "stainseg_result"
+TRUTH_KEY = "stainseg_truth"
+PREVIEW_KEY = "stainseg_preview"
+
+
+def is_rgb_image(layer: Layer) -> bool:
+    """Tell a user's single RGB image. Some readers give it leading axes of length 1."""
+    return (
+        isinstance(layer, Image)
+        and layer.rgb
+        and PREVIEW_KEY not in layer.metadata
+        and all(side == 1 for side in layer.data.shape[:-3])
+    )
+
+
+def is_editable_mask(layer: Layer) -> bool:
+    """Tell a single-scale 2-D Labels layer."""
+    return isinstance(layer, Labels) and not layer.multiscale and layer.ndim == 2
+
+
+def slide_of(layer: Image) -> Slide:
+    """Return an RGB layer's pixels as a slide, without reading any."""
+    levels = list(layer.data) if layer.multiscale else [layer.data]
+    slide: Slide | None = layer.metadata.get(SLIDE_KEY)
+    # Our reader's own slide is quicker than dask, as long as the layer still shows it.
+    if slide is not None and getattr(levels[0], "name", None) == slide.levels[0].name:
+        return slide
+    if layer.ndim > 2:
+        import dask.array
+
+        levels = [dask.array.asarray(level)[(0,) * (layer.ndim - 2)] for level in levels]
+    return Slide.from_arrays(*levels)
+
+
+def pixel_size(layer: Layer) -> float | None:
+    """Return microns per pixel; None unless the layer has units of length and a credible scale."""
+    unit = layer.units[-1]
+    if not unit.is_compatible_with("micrometer"):
+        return None
+    return plausible_mpp(_spacing(_to_own_units(layer)) * (1 * unit).m_as("micrometer"))
+
+
+def to_world(viewer: ViewerModel, layer: Layer) -> Affine:
+    """Map a layer's pixels to the canvas's world, which is in the smallest unit of any layer."""
+    units = viewer.layers.units
+    if units is None:
+        return _to_own_units(layer)
+    pairs = zip(layer.units[-2:], units[-2:], strict=True)
+    return np.diag([*((1 * own).m_as(world) for own, world in pairs), 1]) @ _to_own_units(layer)
+
+
+def between(viewer: ViewerModel, source: Layer, target: Layer) -> Affine:
+    """Map one layer's pixels to another's."""
+    return np.linalg.inv(to_world(viewer, target)) @ to_world(viewer, source)
+
+
+def placement(
+    image: Layer, corner: tuple[float, float] = (0, 0), step: tuple[float, float] = (1, 1)
+) -> dict[str, Any]:
+    """Return the layer settings that put a tile exactly over an image.
+
+    `corner` is the tile's top left in the image's pixels, and `step` its pixel's size in them.
+    """
+    tile = np.diag([*step, 1.0])
+    tile[:2, 2] = np.add(corner, np.subtract(step, 1) / 2)
+    affine = _to_own_units(image) @ tile
+    units = {"units": image.units[-2:]}
+    if affine[0, 1] or affine[1, 0]:
+        return units | {"scale": (1, 1), "translate": (0, 0), "affine": affine}
+    return units | {"scale": affine.diagonal()[:2], "translate": affine[:2, 2], "affine": np.eye(3)}
+
+
+def place(layer: Layer, settings: dict[str, Any]) -> None:
+    """Apply a `placement`. Each change redraws, so settings that already hold are skipped."""
+    for name, value in settings.items():
+        current = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+        if not np.array_equal(current, value):
+            setattr(layer, name, value)
+
+
+def visible_region(viewer: ViewerModel, image: Layer) -> Region:
+    """Return the level-0 box that the canvas, or one cell of its grid, shows of an image.
+
+    It is worked out from the camera, since `corner_pixels` is the box last loaded.
+    """
+    if viewer.dims.ndisplay != 2 or sorted(viewer.dims.displayed)[0] != viewer.dims.ndim - 2:
+        raise OptionError("Switch the viewer back to the flat, 2-D view of the image.")
+    camera = viewer.scene.camera
+    half = np.array(viewer.canvas.viewbox_size(viewer.layers)) / (2 * camera.zoom)
+    corners = np.array(camera.center[-2:]) + half * list(product((-1, 1), repeat=2))
+    in_axis_order = corners[:, np.argsort(viewer.dims.displayed)]
+    region = covering_region(image, np.linalg.inv(to_world(viewer, image)), in_axis_order)
+    if not region.area:
+        raise OptionError("The image is out of view. Pan back to it.")
+    return region
+
+
+def covering_region(image: Layer, to_image: Affine, points: NDArray[Any]) -> Region:
+    """Return the box of an image's pixels that holds (N, 2) points of another frame."""
+    edges = (points @ to_image[:2, :2].T + to_image[:2, 2] + 0.5).round(6)
+    start, stop = np.floor(edges.min(0)).astype(int), np.ceil(edges.max(0)).astype(int)
+    return Region(*start, *stop) & Region.covering(image.data.shape[-3:])
+
+
+def pixels_per_screen_pixel(viewer: ViewerModel, image: Layer) -> float:
+    """Return how many level-0 pixels one pixel of the screen spans."""
+    return float(1 / (viewer.scene.camera.zoom * _spacing(to_world(viewer, image))))
+
+
+def _to_own_units(layer: Layer) -> Affine:
+    leading = (0,) * (layer.ndim - 2)
+    origin, down, right = (
+        np.array(layer.data_to_world((*leading, *point))[-2:], float)
+        for point in ((0, 0), (_FAR, 0), (0, _FAR))
+    )
+    linear = np.column_stack([down - origin, right - origin]) / _FAR
+    return np.vstack([np.column_stack([linear, origin]), (0, 0, 1)])
+
+
+_FAR = 1 << 20
+"""A long baseline keeps a large translation from rounding the scale."""
+
+
+def _spacing(affine: Affine) -> float:
+    return float(abs(np.linalg.det(affine[:2, :2])) ** 0.5)

@@ -1,0 +1,1 @@
+"""Networks, the model file, inference, and nuclei from predicted maps."""

@@ -1,0 +1,86 @@
+"""The result of segmenting a region."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.files import PathLike
+from napari_stainseg.io.labels import write_labels
+from napari_stainseg.pixels import Labels
+from napari_stainseg.region import Region
+
+
+class Recorded(Protocol):
+    """What a result needs of its recipe."""
+
+    def shareable(self) -> dict[str, Any]:
+        """Return JSON values that hold no file name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """Nuclei on the slide's level-0 grid.
+
+    Attributes
+    ----------
+    labels : (H, W) int32
+        Ids from 1; 0 is background. A nucleus that crosses the region's edge is cut there.
+    region
+        Where the labels lie on the slide.
+    mpp
+        Microns per pixel.
+    maps : dict of (H, W) uint8
+        The network's outputs in 0..255, if they were asked for.
+    recipe, transform
+        What made this, and the color transform that the model saw the slide through, if any.
+    scan_origin
+        The slide's `scan_origin`.
+    """
+
+    labels: Labels = field(repr=False)
+    region: Region
+    mpp: float
+    maps: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False)
+    recipe: Recorded | None = None
+    transform: ColorTransform | None = None
+    scan_origin: tuple[int, int] = (0, 0)
+
+    @cached_property
+    def count(self) -> int:
+        """The number of nuclei, whole or cut."""
+        row_starts = np.diff(self.labels, axis=1, prepend=0) != 0
+        return int(np.count_nonzero(np.unique(self.labels[row_starts])))
+
+    @property
+    def area_mm2(self) -> float:
+        """The region's area, glass included."""
+        return self.region.area * (self.mpp / 1000) ** 2
+
+    @property
+    def density(self) -> float:
+        """Nuclei per square millimeter of the region."""
+        return self.count / self.area_mm2
+
+    def summary(self) -> str:
+        """State the count and the density for people, on two lines."""
+        nuclei = "1 nucleus" if self.count == 1 else f"{self.count:,} nuclei"
+        return f"{nuclei} in {self.area_mm2:.3g} mm²\n{self.density:,.0f} per mm²"
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write PNG, TIFF or QuPath GeoJSON, by suffix, with the region and the recipe."""
+        write_labels(
+            path,
+            self.labels,
+            self.mpp,
+            region=self.region,
+            scan_origin=self.scan_origin,
+            provenance={
+                "recipe": self.recipe and self.recipe.shareable(),
+                "transform": self.transform and self.transform.model_dump(mode="json"),
+            },
+            overwrite=overwrite,
+        )

@@ -1,0 +1,1 @@
+"""Training nuclei networks."""

@@ -1,0 +1,1 @@
+"""Whole jobs, shared by Python, the command line and the plugin."""

@@ -1,0 +1,33 @@
+"""The main job on the synthetic sample, for a machine without a display."""
+
+from pathlib import Path
+
+from napari_stainseg.io.labels import write_labels
+from napari_stainseg.io.pictures import write_picture
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.io.tables import write_table
+from napari_stainseg.normalization.registry import METHODS
+from napari_stainseg.workflows.comparison import Comparison, Scores
+from napari_stainseg.workflows.evaluation import Evaluation
+from napari_stainseg.workflows.figure import save_comparison
+from napari_stainseg.workflows.phantom import phantom
+from napari_stainseg.workflows.recipe import Recipe
+
+
+def run_demo(folder: Path) -> tuple[list[Scores], Evaluation]:
+    """Write the sample, its comparison figure, its mask and all the scores into a folder."""
+    image, truth, mpp = phantom()
+    slide, recipe = Slide.from_arrays(image, mpp=mpp), Recipe()
+    write_picture(folder / "synthetic-he.png", image, mpp=mpp)
+    write_labels(folder / "synthetic-truth.png", truth, mpp)
+
+    normalizers = {name: method() for name, method in METHODS.items()}
+    comparison = Comparison.fit(slide, recipe.reference, normalizers)
+    scores = save_comparison(comparison, folder / "comparison.png")
+
+    result = recipe.segment(slide)
+    result.save(folder / "mask.png")
+    result.save(folder / "mask.geojson")
+    evaluation = Evaluation.of("synthetic-he.png", truth, result.labels)
+    write_table(folder / "segmentation.csv", Evaluation._fields, [evaluation])
+    return scores, evaluation

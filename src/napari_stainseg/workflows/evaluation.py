@@ -1,0 +1,138 @@
+"""Scoring segmentations against truth: files, folders, and masks that overlap in part."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg import metrics
+from napari_stainseg.errors import FileError, ImageError, TooLargeError
+from napari_stainseg.io.labels import READABLE_SUFFIXES, read_labels, read_placed_labels
+from napari_stainseg.io.opening import find_files
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.pixels import Labels
+from napari_stainseg.region import Region
+
+_MAX_TRUTH_PIXELS = 64_000_000
+_SUFFIX_PARTS = (".gz", ".geojson", ".json", ".ome", ".labels")
+
+
+class Evaluation(NamedTuple):
+    """One image's scores, which are NaN where truth and prediction are both empty."""
+
+    image: str
+    dice: float
+    aji: float
+    pq: float
+
+    @classmethod
+    def of(cls, image: str, truth: Labels, labels: Labels) -> "Evaluation":
+        """Score labels against the truth for the same pixels."""
+        return cls(
+            image, *(score(truth, labels) for score in (metrics.dice, metrics.aji, metrics.pq))
+        )
+
+
+def mean_evaluation(rows: Sequence[Evaluation]) -> Evaluation:
+    """Average over the images that have scores, and say how many were left out."""
+    scored = [row[1:] for row in rows if not math.isnan(row.dice)]
+    left_out = f" ({len(rows) - len(scored)} empty left out)" if len(scored) < len(rows) else ""
+    return Evaluation(f"mean{left_out}", *(np.mean(scored or [[math.nan] * 3], axis=0).tolist()))
+
+
+def pair_files(truth: Path, other: Path, suffixes: tuple[str, ...]) -> list[tuple[Path, Path]]:
+    """Pair two files, or each truth file with the one of the same name in the other folder."""
+    if not truth.is_dir() and not other.is_dir():
+        return [(truth, other)]
+    truths = _by_name(find_files([truth], READABLE_SUFFIXES))
+    others = _by_name(find_files([other], suffixes))
+    names = truths if other.is_dir() else others
+    if missing := [path.name for name, path in names.items() if name not in truths.keys() & others]:
+        raise FileError(
+            f"{', '.join(missing[:5])}: no file of that name is in both {truth} and {other}. "
+            "Files are paired by their names, without the suffix."
+        )
+    return [(truths[name], others[name]) for name in names]
+
+
+def _by_name(paths: list[Path]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in paths:
+        name = path.stem.casefold()
+        for part in _SUFFIX_PARTS:
+            name = name.removesuffix(part)
+        if named.setdefault(name, path) != path:
+            raise FileError(f"{named[name]} and {path} have the same name. Keep one of them there.")
+    return named
+
+
+def evaluate_mask(truth: Path, prediction: Path) -> Evaluation:
+    """Score a saved segmentation, over the region that it covers."""
+    labels, region = read_placed_labels(prediction, None)
+    if region is None:
+        return Evaluation.of(prediction.name, read_labels(truth, labels.shape), labels)
+    return _evaluate_region(truth, prediction.name, labels, region, (0, 0))
+
+
+def evaluate_model(truth: Path, image: Path, segment: Callable[[Path], Any]) -> Evaluation:
+    """Segment an image, with a function that returns a `Segmentation`, and score that."""
+    result = segment(image)
+    return _evaluate_region(truth, image.name, result.labels, result.region, result.scan_origin)
+
+
+def _evaluate_region(
+    truth: Path, name: str, labels: Labels, region: Region, scan_origin: tuple[int, int]
+) -> Evaluation:
+    """Score only where truth exists: a mask saved from a view covers part of its slide."""
+    true, covered = read_placed_labels(truth, region, scan_origin=scan_origin)
+    if covered is None:
+        return Evaluation.of(name, read_labels(truth, region=region), labels)
+    shared = covered & region
+    if not shared.area:
+        raise FileError(f"{truth} and {name} cover different parts of the slide.")
+    return Evaluation.of(name, true[shared.within(covered)], labels[shared.within(region)])
+
+
+def read_truth_for(path: Path, slide: Slide, view: Region) -> tuple[Labels, Region]:
+    """Read a slide's truth, and where it lies. Outlines on a large slide are drawn for `view`."""
+    frame = slide.bounds if slide.bounds.area <= _MAX_TRUTH_PIXELS else view
+    if frame.area > _MAX_TRUTH_PIXELS and path.suffix.lower() not in (".png", ".tif", ".tiff"):
+        raise TooLargeError("Zoom in to the annotated area first: outlines are drawn for the view.")
+    labels, covered = read_placed_labels(path, frame, scan_origin=slide.scan_origin)
+    if labels.shape == slide.bounds.shape:
+        return labels, slide.bounds
+    if covered is None or covered & slide.bounds != covered:
+        raise ImageError(
+            f"{path.name} ({labels.shape[1]} x {labels.shape[0]} pixels) does not fit this image "
+            f"({slide.shape[1]} x {slide.shape[0]}). Is it this image's truth?"
+        )
+    return labels, covered
+
+
+def dice_where_known(truth: Any, labels: Labels, to_truth: NDArray[Any]) -> tuple[float, float]:
+    """Return Dice where a truth on another grid exists, and the share of `labels` that is.
+
+    `to_truth` is the 3 x 3 affine from a (row, column) of `labels` to one of `truth`,
+    which may be a lazy array of any size.
+    """
+    import cv2
+
+    last_row, last_column = np.subtract(labels.shape, 1)
+    corners = to_truth[:2] @ [[0, 0, last_row, last_row], [0, last_column, 0, last_column], [1] * 4]
+    start, stop = np.floor(corners.min(1)).astype(int), np.ceil(corners.max(1)).astype(int) + 1
+    box = Region(*start, *stop) & Region.covering(truth.shape)
+    if not box.area:
+        return math.nan, 0.0
+    to_box = to_truth[:2] - [[0, 0, box.top], [0, 0, box.left]]
+    # 0 is outside the truth, 1 its background, 2 its nuclei. OpenCV takes x before y.
+    classes = cv2.warpAffine(
+        (np.asarray(truth[box.slices]) > 0).view(np.uint8) + 1,
+        to_box[::-1][:, [1, 0, 2]],
+        labels.shape[::-1],
+        flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
+    )
+    known = classes > 0
+    return metrics.dice(classes == 2, known & (labels > 0)), float(known.mean())
