@@ -32,6 +32,11 @@ def is_tensor(image: object) -> bool:
     return isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_dask(image: object) -> bool:
+    """Tell a dask array without importing dask."""
+    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def to_numpy(array: Any) -> NDArray[Any]:
     """Bring any array, lazy or on a device, into host memory."""
     if is_tensor(array):
@@ -62,11 +67,14 @@ def full_scale(image: NDArray[Any]) -> float:
     colors = image[..., :3]
     brightest = colors.max()
     is_float = image.dtype.kind == "f"
-    for scale in (1, 255, 4095, 65535) if is_float else (255, 4095, 65535):
-        # Resampling overshoots a float image's range a little.
-        slack = scale / 4 if is_float else 0
-        if brightest <= scale + slack and colors.min() >= -slack:
-            return scale
+    # Resampling overshoots a float image's range a little. Floats that peak at a few units
+    # have been standardized, and their colors cannot be recovered.
+    slack = 0.2 if is_float else 0
+    for dimmest, scale in ((0, 1), (16, 255), (0, 4095), (0, 65535))[0 if is_float else 1 :]:
+        if brightest <= scale * (1 + slack):
+            if colors.min() >= -slack * scale and (brightest >= dimmest or not is_float):
+                return scale
+            break
     if np.isnan(brightest):
         raise ImageError("This image holds NaN values. Replace them, with white for example.")
     raise ImageError(
@@ -110,7 +118,7 @@ def _over_white(rgba: NDArray[np.uint8]) -> Rgb:
     rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
     if rgba[..., 3].min() < 255:
         opacity = cv2.merge([rgba[..., 3]] * 3)
-        rgb = ~cv2.multiply(~rgb, opacity, scale=1 / 255)
+        rgb = cv2.bitwise_not(cv2.multiply(cv2.bitwise_not(rgb), opacity, scale=1 / 255))
     return np.asarray(rgb, np.uint8)
 
 

@@ -97,8 +97,7 @@ class ColorSample(Record):
         key = (compute, arguments)
         if key not in self._derived:
             self._derived[key] = compute(self, *arguments)
-        value: Derived = self._derived[key]
-        return value
+        return self._derived[key]
 
     @cached_property
     def _derived(self) -> dict[Hashable, Any]:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]
 
 LEVELS = np.arange(256.0)
 
@@ -35,11 +35,9 @@ def hue(rgb: NDArray[Any]) -> Floats:
 
 def to_density(rgb: NDArray[Any], white: NDArray[Any]) -> Floats:
     """Return optical density, -ln((value + 1) / (white + 1)), which is finite at black."""
-    density: Floats = np.log1p(white, dtype=np.float32) - np.log1p(rgb, dtype=np.float32)
-    return density
+    return np.log1p(white, dtype=np.float32) - np.log1p(rgb, dtype=np.float32)
 
 
 def from_density(density: Floats, white: NDArray[Any]) -> Floats:
     """Invert `to_density`, without clipping."""
-    rgb: Floats = (white + 1.0) * np.exp(-density) - 1
-    return rgb
+    return (white + 1.0) * np.exp(-density) - 1

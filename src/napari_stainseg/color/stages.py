@@ -40,8 +40,7 @@ class Matrix(Record):
 
     def __call__(self, colors: Floats) -> Floats:
         """Mix the channels."""
-        mixed: Floats = colors @ self.matrix + self.offset
-        return mixed
+        return colors @ self.matrix + self.offset
 
 
 class Table(Record):
@@ -61,7 +60,8 @@ class Table(Record):
     @classmethod
     def of(cls, recolor: Callable[[Floats], Floats], nodes: int = TABLE_NODES) -> Self:
         """Tabulate a function of (N, 3) RGB colors."""
-        return cls(values=recolor(_rgb_nodes(nodes)).reshape(nodes, nodes, nodes, 3))
+        values = np.clip(recolor(_rgb_nodes(nodes)), 0, 255)
+        return cls(values=values.reshape(nodes, nodes, nodes, 3))
 
     @classmethod
     def in_lab(cls, recolor: Callable[[Floats], Any], nodes: int = TABLE_NODES) -> Self:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -12,7 +11,7 @@ from napari_stainseg.color import kernels
 from napari_stainseg.color.sample import White
 from napari_stainseg.color.spaces import LEVELS, Floats, to_density
 from napari_stainseg.color.stages import Curves, Matrix, Stage, Table
-from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_tensor
+from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_dask, is_tensor
 from napari_stainseg.records import Document
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ class ColorTransform(Document):
         """
         if is_tensor(image):
             return self._recolor_tensor(image)
-        if isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ())):
+        if is_dask(image):
             return self._recolor_lazily(image)
         return self.recolor(as_rgb(image))
 
@@ -60,8 +59,7 @@ class ColorTransform(Document):
         original = colors.astype(np.float64)
         mapped = np.clip(self._through_stages(original), 0, 255)
         share = self._strengths[np.arange(3), colors].max(axis=1, keepdims=True) / 256
-        result: Floats = original + share * (mapped - original)
-        return result
+        return original + share * (mapped - original)
 
     def _through_stages(self, colors: Floats) -> Floats:
         return reduce(lambda values, stage: stage(values), self.stages, colors)

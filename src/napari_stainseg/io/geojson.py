@@ -27,18 +27,19 @@ def write_geojson(
     ids, outlines = trace(labels)
     outlines = shapely.transform(outlines, lambda points: points + corner[::-1])
     areas = shapely.area(outlines) * (mpp or 1) ** 2
-    area_name = json.dumps("Area px^2" if mpp is None else "Area µm^2")
+    area_name = "Area px^2" if mpp is None else "Area µm^2"
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "wt", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
         for index, geometry in enumerate(shapely.to_geojson(outlines)):
             # QuPath keeps an id only if it is a UUID. The same outline always gets the same one.
             digest = hashlib.blake2b(geometry.encode(), digest_size=16).digest()
+            measurements = {ID_MEASUREMENT: int(ids[index]), area_name: round(areas[index], 3)}
+            file.write(",\n" if index else "\n")
             file.write(
-                f'{"," if index else ""}\n{{"type":"Feature","id":"{uuid.UUID(bytes=digest, version=4)}",'
+                f'{{"type":"Feature","id":"{uuid.UUID(bytes=digest, version=4)}",'
                 f'"geometry":{geometry},"properties":{{"objectType":"detection",'
-                f'"classification":{_CLASSIFICATION},'
-                f'"measurements":{{"{ID_MEASUREMENT}":{ids[index]},{area_name}:{areas[index]:.6g}}}}}}}'
+                f'"classification":{_CLASSIFICATION},"measurements":{json.dumps(measurements)}}}}}'
             )
         file.write(f'\n],"{RECORD_KEY}":{json.dumps(record, allow_nan=False)}}}\n')
 

@@ -152,6 +152,7 @@ def _read_outlines(
         content = file.read(MAX_ANNOTATION_BYTES + 1)
     if len(content) > MAX_ANNOTATION_BYTES:
         raise TooLargeError(f"{path} is over the limit of 1 GiB of outlines. Split it by region.")
+    record: dict[str, Any]
     if path.suffix.lower() == ".xml":
         outlines = xml_outlines.parse_xml(content)
         ids, record, (row, column) = list(range(1, len(outlines) + 1)), {}, (0, 0)

@@ -79,7 +79,7 @@ class _TiffPlane(Plane):
         if (self._offsets + self._sizes).max() > path.stat().st_size:
             raise EOFError("the file ends before its pixels do")
         # Tiles that were never written are unscanned glass.
-        white = np.iinfo(self.dtype).max if self.dtype.kind == "u" else 1
+        white = 256**self.dtype.itemsize - 1 if self.dtype.kind == "u" else 1
         self._blank = 0 if page.photometric == PHOTOMETRIC.MINISBLACK else white
 
     @cached_property

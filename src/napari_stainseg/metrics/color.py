@@ -66,8 +66,7 @@ def _median_over_p95(values: NDArray[Any]) -> float:
 
 def _tissue_colors(image: Any, mask: Any) -> Rgb:
     if hasattr(image, "pooled"):
-        colors: Rgb = image.pooled.colors
-        return colors
+        return image.pooled.colors
     rgb = as_rgb(image)
     chosen = tissue_mask(rgb) if mask is None else to_numpy(mask).astype(bool)
     if chosen.shape != rgb.shape[:2]:

@@ -56,8 +56,7 @@ def _point_cloud(sample: ColorSample) -> Floats:
         widest = cells.var(axis=1).argmax(axis=1)
         order = np.argsort(cells[rows, :, widest], axis=1, kind="stable")
         cells = cells[rows[:, None], order].reshape(2 * len(cells), -1, 3)
-    points: Floats = cells.mean(axis=1, dtype=np.float64)
-    return points
+    return cells.mean(axis=1, dtype=np.float64)
 
 
 def _spread(moves: Floats, points: Floats, colors: Floats) -> Floats:

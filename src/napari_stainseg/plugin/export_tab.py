@@ -85,7 +85,7 @@ class ExportTab(QWidget):
         """Capture the layer as it is now, with its place on the slide."""
         labels = np.array(mask.data) if isinstance(mask.data, np.ndarray) else mask.data
         if result := mask.metadata.get(layers.RESULT_KEY):
-            return dataclasses.replace(result, labels=labels).save  # type: ignore[no-any-return]
+            return dataclasses.replace(result, labels=labels).save
         image = self._session.require_image()
         to_image = layers.between(self._session.viewer, mask, image)
         if not np.allclose(to_image[:2, :2], np.eye(2)):

@@ -12,8 +12,7 @@ PLUGIN = "napari-stainseg"
 
 def dock_workbench(viewer: napari.Viewer) -> Workbench:
     """Add the Workbench to a window, as the Plugins menu does."""
-    workbench: Workbench = viewer.window.add_plugin_dock_widget(PLUGIN, "Workbench")[1]
-    return workbench
+    return viewer.window.add_plugin_dock_widget(PLUGIN, "Workbench")[1]
 
 
 def launch(paths: Sequence[Path], *, sample: bool = False) -> None:

@@ -12,13 +12,16 @@ from napari_stainseg.errors import OptionError
 from napari_stainseg.io.slide import Slide, plausible_mpp
 from napari_stainseg.region import Region
 
-Affine = NDArray[np.float64]
+Affine = NDArray[np.floating[Any]]
 """3 x 3, acting on (row, column, 1). Pixel centers are whole numbers, as in napari."""
 
 SLIDE_KEY = "stainseg_slide"
 RESULT_KEY = "stainseg_result"
 TRUTH_KEY = "stainseg_truth"
 PREVIEW_KEY = "stainseg_preview"
+
+_FAR = 1 << 20
+"""Measuring a scale over a long baseline keeps a large translation from rounding it."""
 
 
 def is_rgb_image(layer: Layer) -> bool:
@@ -55,16 +58,16 @@ def pixel_size(layer: Layer) -> float | None:
     unit = layer.units[-1]
     if not unit.is_compatible_with("micrometer"):
         return None
-    return plausible_mpp(_spacing(_to_own_units(layer)) * (1 * unit).m_as("micrometer"))
+    return plausible_mpp(_spacing(to_own_units(layer)) * (1 * unit).m_as("micrometer"))
 
 
 def to_world(viewer: ViewerModel, layer: Layer) -> Affine:
     """Map a layer's pixels to the canvas's world, which is in the smallest unit of any layer."""
     units = viewer.layers.units
     if units is None:
-        return _to_own_units(layer)
+        return to_own_units(layer)
     pairs = zip(layer.units[-2:], units[-2:], strict=True)
-    return np.diag([*((1 * own).m_as(world) for own, world in pairs), 1]) @ _to_own_units(layer)
+    return np.diag([*((1 * own).m_as(world) for own, world in pairs), 1]) @ to_own_units(layer)
 
 
 def between(viewer: ViewerModel, source: Layer, target: Layer) -> Affine:
@@ -81,7 +84,7 @@ def placement(
     """
     tile = np.diag([*step, 1.0])
     tile[:2, 2] = np.add(corner, np.subtract(step, 1) / 2)
-    affine = _to_own_units(image) @ tile
+    affine = to_own_units(image) @ tile
     units = {"units": image.units[-2:]}
     if affine[0, 1] or affine[1, 0]:
         return units | {"scale": (1, 1), "translate": (0, 0), "affine": affine}
@@ -125,7 +128,8 @@ def pixels_per_screen_pixel(viewer: ViewerModel, image: Layer) -> float:
     return float(1 / (viewer.scene.camera.zoom * _spacing(to_world(viewer, image))))
 
 
-def _to_own_units(layer: Layer) -> Affine:
+def to_own_units(layer: Layer) -> Affine:
+    """Map a layer's pixels to the world, in the layer's own units."""
     leading = (0,) * (layer.ndim - 2)
     origin, down, right = (
         np.array(layer.data_to_world((*leading, *point))[-2:], float)
@@ -133,10 +137,6 @@ def _to_own_units(layer: Layer) -> Affine:
     )
     linear = np.column_stack([down - origin, right - origin]) / _FAR
     return np.vstack([np.column_stack([linear, origin]), (0, 0, 1)])
-
-
-_FAR = 1 << 20
-"""A long baseline keeps a large translation from rounding the scale."""
 
 
 def _spacing(affine: Affine) -> float:

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QGroupBox,
     QPushButton,
+    QSizePolicy,
     QStackedLayout,
     QVBoxLayout,
     QWidget,
@@ -74,6 +75,7 @@ class NormalizeTab(QWidget):
             for name, normalizer in self._normalizers.items()
         }
         self._options_box = QGroupBox()
+        self._options_box.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self._form_stack = QStackedLayout(self._options_box)
         for form in self.forms.values():
             self._form_stack.addWidget(form.native)
@@ -93,7 +95,7 @@ class NormalizeTab(QWidget):
             )
         )
         layout.addWidget(self._options_box)
-        layout.addStretch()
+        layout.addStretch(1)
 
     @property
     def is_settled(self) -> bool:

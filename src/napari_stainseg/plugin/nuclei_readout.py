@@ -130,8 +130,7 @@ class NucleiReadout(QWidget):
 
 def _was_never_placed(truth: Labels, image: Image) -> bool:
     """Tell a mask of the whole image that another reader opened without the image's scale."""
-    own = layers.placement(truth)
-    untouched = np.array_equal([*own["scale"], *own["translate"]], [1, 1, 0, 0])
+    untouched = np.array_equal(layers.to_own_units(truth), np.eye(3))
     return untouched and truth.data.shape == tuple(image.data.shape[-3:-1])
 
 

@@ -93,7 +93,7 @@ class ReferencesTab(QWidget):
         for index, adder in enumerate(adders):
             buttons.addWidget(adder, *divmod(index, 2))
         layout = QVBoxLayout(self)
-        layout.addWidget(text_label("Add well-stained tissue whose colors slides should take:"))
+        layout.addWidget(text_label("Add tissue whose colors you want:"))
         layout.addLayout(buttons)
         layout.addWidget(self.gallery, 1)
         layout.addWidget(self.remove_button)

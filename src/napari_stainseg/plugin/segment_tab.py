@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from napari.layers import Image, Labels
+from napari.utils import CyclicLabelColormap
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QVBoxLayout, QWidget
 
 from napari_stainseg.errors import PixelSizeError
@@ -17,6 +18,12 @@ from napari_stainseg.segmentation.result import Segmentation
 
 MAX_VIEW_PIXELS = 40_000_000
 """At the model's resolution: 2.5 mm², a few seconds on a CPU."""
+
+# Background, then hues that H&E lacks. Half of napari's own vanish against the stains.
+_NUCLEUS_COLORS = (
+    *("#00000000", "#00e676", "#ffea00", "#00e5ff", "#aeea00", "#ff9100", "#64ffda"),
+    *("#ffff8d", "#40a4ff", "#69f0ae", "#ffc400", "#b2ff59"),
+)
 
 
 class SegmentTab(QWidget):
@@ -104,7 +111,12 @@ class SegmentTab(QWidget):
         if nuclei is None:
             metadata = {layers.RESULT_KEY: result}
             nuclei = self._viewer.add_labels(
-                result.labels.copy(), name="Nuclei", opacity=0.55, metadata=metadata, **where
+                result.labels.copy(),
+                name="Nuclei",
+                colormap=CyclicLabelColormap(colors=list(_NUCLEUS_COLORS)),
+                opacity=0.55,
+                metadata=metadata,
+                **where,
             )
         else:
             nuclei.metadata[layers.RESULT_KEY] = result
@@ -115,7 +127,7 @@ class SegmentTab(QWidget):
         self.readout.follow(nuclei)
 
     def _reusable_layer(self, image: Image) -> Labels | None:
-        """Return the last result's layer, unless replacing it would lose some of the user's work."""
+        """Return the last result's layer, unless replacing it would lose the user's work."""
         last = self.readout.nuclei
         if last is None or last not in self._viewer.layers or self._segmented is not image:
             return None

@@ -62,7 +62,7 @@ class SideBySide:
                 metadata={PREVIEW_KEY: name},
                 **placement(image, preview.corner, preview.step),
             )
-            cell.name_overlay.update({"visible": True, "font_size": 11})
+            cell.name_overlay.update({"visible": True, "font_size": 9})
             self.cells[name] = viewer.add_layer(cell)
         # Hidden layers count toward a stride, so any other than 1 would pair cells up.
         grid.update({"stride": 1, "shape": self._best_shape(), "spacing": 4})

@@ -13,6 +13,7 @@ from napari_stainseg.io.opening import SLIDE_SUFFIXES
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import LayerChooser, action_button, ask_to_open
 from napari_stainseg.plugin.export_tab import ExportTab
+from napari_stainseg.plugin.gl_guard import guard_layer_removal
 from napari_stainseg.plugin.normalize_tab import NormalizeTab
 from napari_stainseg.plugin.reader import LayerData, read_slide
 from napari_stainseg.plugin.references_tab import ReferencesTab
@@ -28,8 +29,9 @@ class Workbench(QWidget):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         # napari's proxy would wrap our own objects too, as their modules' names start like its
-        # own, and it hides which layer is which. Only public names are used on the viewer.
+        # own, and it hides which layer is which.
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        guard_layer_removal(self._viewer)
         self.session = session = Session(self._viewer, self)
         self.status = StatusArea(session)
         self.open_job = session.new_job("Opening")

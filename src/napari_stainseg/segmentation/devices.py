@@ -41,5 +41,5 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
         return torch.float16 if has_tensor_cores else torch.float32
     if device.type == "mps":
         return torch.float16
-    native = torch.backends.mkldnn.is_available() and get_host_cpu_features().get("avx512bf16")  # type: ignore[no-untyped-call]
+    native = torch.backends.mkldnn.is_available() and get_host_cpu_features().get("avx512bf16")
     return torch.bfloat16 if native else torch.float32

@@ -75,8 +75,7 @@ class NucleusNet(nn.Module):
         skips.pop()
         for narrower, decoder in zip(self.narrowers, self.decoders, strict=True):
             features = decoder(interpolate(narrower(features), scale_factor=2).add_(skips.pop()))
-        logits: torch.Tensor = self.head(features)
-        return logits
+        return self.head(features)
 
     def folded(self) -> Self:
         """Return a copy for inference, with each batch norm folded into its convolution."""

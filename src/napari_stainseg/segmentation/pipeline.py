@@ -138,7 +138,7 @@ def _pixel_size(slide: Slide, given: float | None) -> float:
 
 
 def _check_area(region: Region, mpp: float, zoom: Fraction, max_pixels: int) -> None:
-    limit = max_pixels / max(zoom, 1) ** 2
+    limit = max_pixels / max(float(zoom), 1) ** 2
     if region.area > limit:
         mm2 = (mpp / 1000) ** 2
         raise TooLargeError(

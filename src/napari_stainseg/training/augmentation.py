@@ -61,7 +61,7 @@ def _cover(image: Pixels, targets: Pixels, rng: np.random.Generator) -> tuple[Pi
     """Replace part or all of the crop by glass, often with ink or a coverslip edge on it."""
     size = len(image)
 
-    def clouds(cells: int) -> Pixels:
+    def clouds(cells: int | np.integer[Any]) -> Pixels:
         coarse = rng.standard_normal((cells, cells), np.float32)
         return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)[..., None]
 

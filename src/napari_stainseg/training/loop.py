@@ -69,7 +69,7 @@ def train_network(
     for step in range(first_step, schedule.steps):
         rng = np.random.default_rng([schedule.seed, step])
         chosen = rng.choice(len(sources), schedule.batch, p=pixels / pixels.sum())
-        crops = [random_crop(*sources[index], schedule.crop, rng) for index in chosen]
+        crops = [random_crop(*sources[index], size=schedule.crop, rng=rng) for index in chosen]
         images, targets = (
             torch.from_numpy(np.stack(side)).to(processor).permute(0, 3, 1, 2).float()
             for side in zip(*crops, strict=True)
@@ -79,7 +79,7 @@ def train_network(
         loss = _loss(logits.float().contiguous(), targets.contiguous() / 255)
         optimizer.param_groups[0]["lr"] = _learning_rate(step, schedule)
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
 
         done = step + 1

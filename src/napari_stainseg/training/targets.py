@@ -24,7 +24,4 @@ def target_maps(labels: NDArray[np.int32]) -> NDArray[np.uint8]:
         depth = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
         distance[around][inside] = depth[inside] / depth.max()
 
-    maps: NDArray[np.uint8] = np.rint(np.dstack([labels > 0, boundary, distance]) * 255).astype(
-        np.uint8
-    )
-    return maps
+    return np.rint(np.dstack([labels > 0, boundary, distance]) * 255).astype(np.uint8)

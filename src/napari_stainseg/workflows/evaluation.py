@@ -40,7 +40,7 @@ def mean_evaluation(rows: Sequence[Evaluation]) -> Evaluation:
     """Average over the images that have scores, and say how many were left out."""
     scored = [row[1:] for row in rows if not math.isnan(row.dice)]
     left_out = f" ({len(rows) - len(scored)} empty left out)" if len(scored) < len(rows) else ""
-    return Evaluation(f"mean{left_out}", *(np.mean(scored or [[math.nan] * 3], axis=0).tolist()))
+    return Evaluation(f"mean{left_out}", *(np.mean(scored or [(math.nan,) * 3], axis=0).tolist()))
 
 
 def pair_files(truth: Path, other: Path, suffixes: tuple[str, ...]) -> list[tuple[Path, Path]]:

@@ -126,5 +126,4 @@ class _Painter:
         density = np.dstack([self.hematoxylin, self.eosin]).clip(0) @ _STAINS
         light = cv2.GaussianBlur(from_density(density, _GLASS).astype(np.float32), (0, 0), 0.9)
         grain = 1.5 * self.rng.standard_normal(light.shape, np.float32)
-        pixels: Rgb = np.clip(light + grain + 0.5, 0, 255).astype(np.uint8)
-        return pixels
+        return np.clip(light + grain + 0.5, 0, 255).astype(np.uint8)

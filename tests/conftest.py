@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import HUGE_SHAPE, HUGE_TILE, ISLAND
+
+import napari_stainseg as ss
+from napari_stainseg.io.tiff import _TiffPlane
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public test data is not at ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def cmu1(data):
+    return data / "slides/svs/CMU-1-Small-Region.svs"
+
+
+@pytest.fixture(scope="session")
+def tile(data):
+    """Read one of the unlabelled real tiles by name."""
+    return lambda name: ss.open_slide(next((data / "tiles").glob(f"{name}.*"))).read()
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """A 512 px phantom. It is read-only, so anything that modifies its input fails."""
+    phantom = ss.phantom(512, seed=3)
+    phantom.image.flags.writeable = phantom.labels.flags.writeable = False
+    return phantom
+
+
+@pytest.fixture(scope="session")
+def island():
+    return ss.phantom(ISLAND.shape[0], seed=5)
+
+
+@pytest.fixture(scope="session")
+def huge_slide(tmp_path_factory, island):
+    """A 100,000 x 80,000 pyramid whose only stored tiles hold one island of tissue."""
+    path = tmp_path_factory.mktemp("huge") / "huge.tif"
+
+    def tiles(shape, factor):
+        box, side = ISLAND.scaled(1 / factor), ISLAND.shape[0] // factor
+        pixels = island.image.reshape(side, factor, side, factor, 3).mean((1, 3)).round()
+        for cell in ss.Region.covering(shape).snapped(HUGE_TILE).tiles(HUGE_TILE):
+            shared, block = cell & box, None
+            if shared.area or cell.top == cell.left == 0:  # tifffile inspects the first
+                block = np.full((*cell.shape, 3), 243, np.uint8)
+            if shared.area:
+                block[shared.within(cell)] = pixels[shared.within(box)]
+            yield block
+
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        for factor in (1, 4, 16, 64):
+            shape = (*(side // factor for side in HUGE_SHAPE), 3)
+            tiff.write(
+                tiles(shape, factor),
+                shape=shape,
+                dtype=np.uint8,
+                tile=(HUGE_TILE, HUGE_TILE),
+                compression="zlib",
+                resolution=(4e4 / factor, 4e4 / factor),
+                resolutionunit="centimeter",
+                metadata=None,
+                **({"subifds": 3} if factor == 1 else {"subfiletype": 1}),
+            )
+    return path
+
+
+@pytest.fixture
+def tiles_read(monkeypatch):
+    """List the level of every TIFF tile that is asked for, stored or not."""
+    levels, read = [], _TiffPlane.read
+
+    def counting(plane, region):
+        levels.extend([plane.level] * (region.snapped(HUGE_TILE).area // HUGE_TILE**2))
+        return read(plane, region)
+
+    monkeypatch.setattr(_TiffPlane, "read", counting)
+    return levels

@@ -1,0 +1,24 @@
+import numpy as np
+
+import napari_stainseg as ss
+
+HUGE_SHAPE = (80_000, 100_000)
+HUGE_TILE = 512
+ISLAND = ss.Region(60_480, 70_720, 62_528, 72_768)
+
+
+def grey_levels_apart(first, second):
+    assert first.shape == second.shape
+    return np.abs(first.astype(float) - second).mean()
+
+
+def glass(shape, color=243, seed=0):
+    noise = np.random.default_rng(seed).normal(0, 1.2, (*shape[:2], 3))
+    return np.clip(np.add(color, noise) + 0.5, 0, 255).astype(np.uint8)
+
+
+def same_nuclei(first, second):
+    """Whether two masks are equal but for their numbering."""
+    pairs = np.unique(np.stack([first.ravel(), second.ravel()]), axis=1)
+    one_to_one = len(set(pairs[0])) == len(set(pairs[1])) == pairs.shape[1]
+    return one_to_one and np.array_equal(first > 0, second > 0)

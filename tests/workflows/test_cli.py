@@ -1,0 +1,119 @@
+import csv
+import sys
+
+import numpy as np
+import pytest
+from helpers import glass
+from PIL import Image
+
+import napari_stainseg as ss
+from napari_stainseg.cli.main import main
+from napari_stainseg.normalization.registry import METHODS
+
+
+@pytest.fixture
+def stainseg(sample, tmp_path, monkeypatch, capsys):
+    """Run a command in a folder holding a tile and its truth; give its exit and its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    Image.fromarray(sample.image).save("tile.png")
+    Image.fromarray(sample.labels.astype(np.uint16)).save("truth.png")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["stainseg", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, capsys.readouterr().out
+
+    return run
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_normalize_equals_the_python_call(stainseg, sample):
+    Image.fromarray(sample.image[:150]).save("ref.png")
+    line = "normalize tile.png --reference ref.png --method barycenter --option t=0.5 --out out.tif"
+    assert stainseg(line)[0] == 0
+    expected = ss.normalize(sample.image, sample.image[:150], "barycenter", t=0.5)
+    assert np.array_equal(ss.open_slide("out.tif").read(), expected)
+
+
+def test_segment_then_evaluate(stainseg, sample, tmp_path):
+    code, output = stainseg("segment tile.png --mpp 0.25 --region 100,50,400,500 --out out.geojson")
+    labels = ss.read_labels("out.geojson")
+    assert (code, labels.shape) == (0, (300, 450))
+    assert f"{labels.max()} nuclei" in output
+
+    assert stainseg("evaluate truth.png out.geojson --out scores.csv")[0] == 0
+    expected = ss.metrics.aji(sample.labels[100:400, 50:500], labels)
+    assert float(rows_of(tmp_path / "scores.csv")[0]["aji"]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_evaluate_a_model_on_folders_leaves_empty_images_out(stainseg, tmp_path):
+    for folder, name, blank in (
+        ("images", "tile", glass((64, 64))),
+        ("labels", "truth", np.zeros((64, 64), np.uint8)),
+    ):
+        (tmp_path / folder).mkdir()
+        (tmp_path / f"{name}.png").rename(tmp_path / folder / "[b]one.png")
+        Image.fromarray(blank).save(tmp_path / folder / "blank.png")
+    code, output = stainseg("evaluate labels --images images --mpp 0.25 --out scores.csv")
+    one, blank, mean = rows_of(tmp_path / "scores.csv")
+    assert (code, blank["dice"], mean["dice"]) == (0, "", one["dice"])
+    assert all(text in output for text in ("[b]one.png", "n/a", "1 empty left out"))
+
+
+def test_compare_writes_a_figure_and_its_table(stainseg, sample, tmp_path):
+    assert stainseg("compare tile.png --out figure.png")[0] == 0
+    rows = {row["method"]: row for row in rows_of(tmp_path / "figure.csv")}
+    assert list(rows) == ["original", *METHODS, "reference"]
+    alpha, _ = ss.metrics.amce(ss.normalize(sample.image), ss.Reference.builtin())
+    assert float(rows[ss.Recipe().method]["amce_alpha"]) == pytest.approx(alpha, abs=0.4)
+    assert np.asarray(Image.open("figure.png")).std() > 30
+
+
+def test_run_finishes_the_good_slides_and_reports_the_bad(stainseg, sample, tmp_path):
+    (tmp_path / "slides").mkdir()
+    (tmp_path / "slides/cut.png").write_bytes((tmp_path / "tile.png").read_bytes()[:999])
+    Image.fromarray(glass((64, 64))).save("slides/blank.png")
+    ss.Recipe().save("recipe.json")
+    assert stainseg("run recipe.json slides tile.png --mpp 0.25 --out results")[0] == 1
+    blank, cut, good = rows_of(tmp_path / "results/status.csv")
+    labels = ss.read_labels("results/tile.labels.tif")
+    assert (blank["nuclei"], good["nuclei"]) == ("0", str(labels.max()))
+    assert "damaged" in cut["error"]
+    assert np.array_equal(labels, ss.segment(sample.image, 0.25))
+
+
+def test_the_demo_without_a_display_names_a_new_folder(stainseg, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_stainseg.cli.window_commands._has_display", lambda: False)
+    (tmp_path / "stainseg-demo").mkdir()
+    code, output = stainseg("demo")
+    folder = tmp_path / "stainseg-demo-2"
+    assert (code, str(folder) in output) == (0, True)
+    assert {"comparison.png", "comparison.csv", "mask.png"} < {f.name for f in folder.iterdir()}
+    assert float(rows_of(folder / "segmentation.csv")[0]["dice"]) > 0.9
+    assert "no display" in stainseg("view")[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("segment tile.png --out out.png", "pixel size is unknown"),
+        ("segment tile.png --mpp 0.25 --out truth.png", "already exists"),
+        ("segment tile.png --mpp 0.25 --out out.bmp", "end a mask's name"),
+        ("segment tile.png --mpp 0.25 --region 1,2 --out out.png", "four whole numbers"),
+        ("normalize tile.png --out tile.png --overwrite", "one of the inputs"),
+        ("normalize truth.png --out out.png", "grey"),
+        ("normalize tile.png --reference none.png --out out.png", "does not exist"),
+        ("compare tile.png --option x=1 --out out.png", "option 'x'"),
+        ("evaluate truth.png", "Give either"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(stainseg, tmp_path, line, cause):
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert cause in stainseg(line)[0]
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
