@@ -30,6 +30,20 @@ def tile(data):
 
 
 @pytest.fixture(scope="session")
+def scanner_pairs(data):
+    """For each slide: its Aperio patches, the next slide's Hamamatsu ones, and its own."""
+
+    def stacks(scanner):
+        paths = sorted((data / "pairs" / scanner).glob("*.png"))
+        return np.array([ss.open_slide(path).read() for path in paths]).reshape(5, 2, -1, 232, 3)
+
+    aperio, hamamatsu = stacks("aperio"), stacks("hamamatsu")
+    return list(
+        zip(aperio[:, 0], np.roll(hamamatsu[:, 1], -1, axis=0), hamamatsu[:, 0], strict=True)
+    )
+
+
+@pytest.fixture(scope="session")
 def sample():
     """A 512 px phantom. It is read-only, so anything that modifies its input fails."""
     phantom = ss.phantom(512, seed=3)

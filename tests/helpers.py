@@ -17,6 +17,13 @@ def glass(shape, color=243, seed=0):
     return np.clip(np.add(color, noise) + 0.5, 0, 255).astype(np.uint8)
 
 
+def stained(concentrations, stains, noise=0):
+    """Render (..., n) concentrations of (n, 3) stains by the Beer-Lambert law."""
+    stains = np.divide(stains, np.linalg.norm(stains, axis=1, keepdims=True))
+    clean = 243 * np.exp(-concentrations @ stains) - 1
+    return np.rint(np.random.default_rng(0).normal(clean, noise)).clip(0, 255).astype(np.uint8)
+
+
 def same_nuclei(first, second):
     """Whether two masks are equal but for their numbering."""
     pairs = np.unique(np.stack([first.ravel(), second.ravel()]), axis=1)

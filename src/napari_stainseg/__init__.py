@@ -13,19 +13,24 @@ from napari_stainseg.errors import (
     OptionError,
     OutputExistsError,
     PixelSizeError,
+    StainError,
     StainSegError,
     TooLargeError,
 )
 
 if TYPE_CHECKING:
-    from napari_stainseg import metrics
+    from napari_stainseg import augment, metrics
+    from napari_stainseg.color.tissue import tissue_mask
     from napari_stainseg.color.transform import ColorTransform
     from napari_stainseg.io.labels import read_labels, write_labels
     from napari_stainseg.io.opening import open_slide
     from napari_stainseg.io.slide import Slide
-    from napari_stainseg.normalization.fitting import fit, normalize
+    from napari_stainseg.normalization.choosing import check_reference, rank_references
+    from napari_stainseg.normalization.fitting import estimate_stains, fit, normalize
     from napari_stainseg.normalization.reference import Reference
     from napari_stainseg.normalization.sampling import Sampling
+    from napari_stainseg.normalization.stain_classifier import StainClassifier
+    from napari_stainseg.normalization.stains import Stains
     from napari_stainseg.region import Region
     from napari_stainseg.segmentation.pipeline import segment
     from napari_stainseg.segmentation.result import Segmentation
@@ -49,16 +54,24 @@ __all__ = [
     "Sampling",
     "Segmentation",
     "Slide",
+    "StainClassifier",
+    "StainError",
     "StainSegError",
+    "Stains",
     "TooLargeError",
+    "augment",
+    "check_reference",
+    "estimate_stains",
     "fit",
     "metrics",
     "normalize",
     "open_slide",
     "phantom",
+    "rank_references",
     "read_labels",
     "run",
     "segment",
+    "tissue_mask",
     "write_labels",
 ]
 
@@ -70,20 +83,26 @@ _HOMES = {
     "Sampling": "normalization.sampling",
     "Segmentation": "segmentation.result",
     "Slide": "io.slide",
+    "StainClassifier": "normalization.stain_classifier",
+    "Stains": "normalization.stains",
+    "check_reference": "normalization.choosing",
+    "estimate_stains": "normalization.fitting",
     "fit": "normalization.fitting",
     "normalize": "normalization.fitting",
     "open_slide": "io.opening",
     "phantom": "workflows.phantom",
+    "rank_references": "normalization.choosing",
     "read_labels": "io.labels",
     "run": "workflows.batch",
     "segment": "segmentation.pipeline",
+    "tissue_mask": "color.tissue",
     "write_labels": "io.labels",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module(f"{__name__}.metrics")
+    if name in ("augment", "metrics"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -17,6 +17,10 @@ class NoTissueError(StainSegError, ValueError):
     """An image that must show stained tissue shows too little."""
 
 
+class StainError(StainSegError, ValueError):
+    """A method for hematoxylin and eosin was given another stain."""
+
+
 class PixelSizeError(StainSegError, ValueError):
     """The size of a pixel is unknown or implausible."""
 

@@ -1,7 +1,8 @@
 """Immutable, validated values that are stored as plain JSON."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,7 +12,10 @@ from pydantic_core import from_json
 from napari_stainseg.errors import FileError, OptionError, StainSegError
 from napari_stainseg.files import PathLike, atomic_write, reading
 
+Derived = TypeVar("Derived")
+
 MAX_DOCUMENT_BYTES = 64 << 20
+_MAX_DERIVED = 64
 
 AS_LISTS = PlainSerializer(np.ndarray.tolist)
 
@@ -57,6 +61,19 @@ class Record(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """Return a validated copy with some fields changed."""
         return type(self)(**(self._fields() | changes))
+
+    def derived(self, compute: Callable[..., Derived], *arguments: Hashable) -> Derived:
+        """Return `compute(self, *arguments)`, which is remembered."""
+        key, known = (compute, arguments), self._derived
+        if key not in known:
+            if len(known) >= _MAX_DERIVED:  # dragging an option's slider leaves many behind
+                self.__dict__["_derived"] = known = {}
+            known[key] = compute(self, *arguments)
+        return known[key]
+
+    @cached_property
+    def _derived(self) -> dict[Hashable, Any]:
+        return {}
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in type(self).model_fields}

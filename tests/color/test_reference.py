@@ -6,14 +6,15 @@ from helpers import ISLAND, glass, grey_levels_apart
 from PIL import Image
 
 import napari_stainseg as ss
-from napari_stainseg.color.sample import ColorSample, scattered
+from napari_stainseg.color.sample import ColorSample
+from napari_stainseg.color.scatter import scattered
 from napari_stainseg.color.tissue import tissue_mask
 from napari_stainseg.normalization.sampling import sample_colors
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 97, 1000, 4096])
 def test_scattered_visits_each_index_once(count):
-    assert sorted(np.concatenate(list(scattered(count, 10, seed=4)))) == list(range(count))
+    assert sorted(scattered(count, 5000, seed=4)) == list(range(count))
 
 
 def test_distinct_histograms_count_each_tissue_color_once(sample):
@@ -57,6 +58,7 @@ def test_bad_weights_are_refused(sample, weights):
         (lambda text: '{"type": "FeatureCollection"}', "not a reference"),
         (lambda text: json.dumps(json.loads(text) | {"version": 2, "more": 1}), "newer"),
         (lambda text: text.replace('"white":[', '"white":[1,'), "white"),
+        (lambda text: text.replace('"colors":"', '"colors":"AAAA'), "colors are damaged"),
     ],
 )
 def test_a_bad_reference_file_is_explained(tmp_path, edit, cause):
@@ -96,3 +98,52 @@ def test_a_large_lazy_image_without_a_pyramid_is_probed_not_read(sample):
     lazy = Lazy()
     assert grey_levels_apart(ss.fit(lazy)(sample.image), ss.normalize(sample.image)) < 2
     assert lazy.pixels_read <= 512 * 256**2
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("background_blank", "too little"),
+        ("background_mostly", "too little"),
+        ("eosin_only", "only eosin"),
+        ("pen_red_over_tissue", "Ink"),
+        ("pen_blue_over_tissue", "Ink"),
+        ("pen_green_no_tissue", "Ink"),
+        ("ink_margin_fat", "Ink"),
+    ],
+)
+def test_a_poor_reference_is_explained(tile, name, reason):
+    assert reason in " ".join(ss.check_reference(tile(name)))
+
+
+@pytest.mark.parametrize(
+    "name", ["template_dark", "template_vivid", "template_weak_eosin", "camelyon17_centre1"]
+)
+def test_a_good_reference_has_no_problems(tile, name):
+    assert ss.check_reference(tile(name)) == ss.check_reference(ss.Reference(tile(name))) == []
+
+
+def test_the_most_typical_sound_candidate_ranks_first(sample, tmp_path):
+    for name, strength in {"dark": 1.5, "middle": 1, "pale": 0.6}.items():
+        restained = 243 * (sample.image / 243) ** strength
+        Image.fromarray(restained.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{name}.png")
+    inked = sample.image.copy()
+    inked[:100] = 30, 140, 100
+    Image.fromarray(inked).save(tmp_path / "inked.png")
+    (tmp_path / "broken.png").write_text("not a picture")
+
+    ranked = ss.rank_references(tmp_path)
+    assert [each.name for each in (ranked[0], *ranked[-2:])] == [
+        "middle.png",
+        "inked.png",
+        "broken.png",
+    ]
+    assert ranked[0].reference == ss.Reference(tmp_path / "middle.png")
+    assert "damaged" in ranked[-1].problems[0]
+    assert ss.rank_references(tmp_path / "pale.png", tmp_path)[0].name == "pale.png"
+
+
+def test_one_slide_offers_its_own_patches(huge_slide):
+    best = ss.rank_references(huge_slide)[0]
+    assert best.region & ISLAND == best.region
+    assert not best.problems

@@ -8,6 +8,7 @@ from helpers import grey_levels_apart
 from PIL import Image, ImageFilter
 
 import napari_stainseg as ss
+from napari_stainseg.color.ease import Ease
 from napari_stainseg.color.stages import Curves, Matrix, Table
 from napari_stainseg.color.tensors import full_table, look_up
 from napari_stainseg.normalization.registry import METHODS
@@ -30,7 +31,8 @@ def random_stages(kind, rng):
 @pytest.mark.parametrize("kind", ["curves", "matrix", "table"])
 def test_kernels_round_the_exact_result(kind, seed):
     stages = random_stages(kind, np.random.default_rng(seed))
-    transform = ss.ColorTransform(stages=stages, glass=[240, 238, 243] if seed else None)
+    ease = Ease(white=[240, 238, 243], full_density=0.2, greenest=0.3)
+    transform = ss.ColorTransform(stages=stages, ease=ease if seed else None)
     colors = np.vstack([COLORS, CORNERS])
     error = np.abs(transform.recolor(colors) - transform.exact(colors))
     assert error.max() < 1.05

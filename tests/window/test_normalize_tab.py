@@ -2,11 +2,14 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import grey_levels_apart
+from helpers import ISLAND, grey_levels_apart
+from qtpy.QtCore import Qt
 
 import napari_stainseg as ss
 from napari_stainseg.normalization.barycenter import Barycenter
+from napari_stainseg.normalization.registry import METHODS
 from napari_stainseg.workflows.comparison import Comparison
+from napari_stainseg.workflows.scores import method_title
 
 
 def test_cells_are_titled_and_leaving_restores_everything(user):
@@ -30,7 +33,7 @@ def test_cells_are_titled_and_leaving_restores_everything(user):
     }
     assert [layer for layer in viewer.layers if layer.visible] == list(cells.values())
     assert len(places) == len(cells)
-    assert all(c.name_overlay.visible and c.name.lower() == name for name, c in cells.items())
+    assert all(c.name_overlay.visible and c.name == method_title(name) for name, c in cells.items())
 
     user.look_at(image, (800, 100), magnification=0.5)
     user.click(tab.toggle)
@@ -117,3 +120,51 @@ def test_a_view_off_the_slide_has_no_scores(user):
     assert set(user.scores()["original"]) == {""}
     user.look_at(image, (0, 0))
     assert float(user.scores()["original"][0]) > 0.9
+
+
+def test_every_method_is_shown_until_it_is_unticked(user):
+    tab = user.bench.normalize
+    image, _ = user.open_sample()
+    user.go_to(tab)
+    assert list(tab.grid.cells) == ["original", *METHODS]
+    assert all(float(figure) >= 0 for name in METHODS for figure in user.scores()[name])
+
+    tick = tab.table.item(tab.table.names.index("khan"), 0)
+    for state in (Qt.CheckState.Unchecked, Qt.CheckState.Checked):
+        tick.setCheckState(state)
+        user.look_at(image, (300, 200 + 50 * state.value))
+        assert tab.grid.cells["khan"].visible == (state == Qt.CheckState.Checked)
+    expected = ss.fit(np.asarray(image.data), method="khan")(tab.grid.cells["original"].data)
+    assert np.array_equal(tab.grid.cells["khan"].data, expected)
+
+    tab.table.selectRow(tab.table.names.index("khan"))
+    tab.forms["khan"].classifier.value = "missing.json"
+    assert "does not exist" in user.message
+    tab.table.selectRow(tab.table.names.index("reinhard"))
+    tab.forms["reinhard"].space.value = "ruderman"
+    user.wait()
+    assert user.bench.session.recipe.options.space == "ruderman"
+
+
+def test_a_brown_slide_keeps_the_methods_that_suit_it(user, data):
+    user.open(min((data / "nuclei/deepliif/images").iterdir()))
+    user.go_to(user.bench.normalize)
+    suited = ["original", "histogram", "unique-colors", "reinhard", "barycenter"]
+    assert list(user.bench.normalize.grid.cells) == suited
+    assert "brown stain" in user.message
+    assert set(user.scores()["macenko"]) == {""}
+
+
+def test_the_tissue_mask_and_the_stains_become_lazy_layers(user, huge_slide, island, tiles_read):
+    image = user.open(huge_slide)
+    user.go_to(user.bench.normalize)
+    buttons = user.bench.normalize.stain_layers
+    for button in (buttons.stains_button, buttons.tissue_button, buttons.tissue_button):
+        user.click(button)
+        assert user.bench.session.image is image
+    _, hematoxylin, _, tissue = user.viewer.layers
+    assert tiles_read.count(0) <= 64
+    assert np.array_equal(tissue.scale, image.scale)
+    assert (tissue.data[0][ISLAND.slices] == ss.tissue_mask(island.image)).mean() > 0.999
+    darkness = 255 - np.asarray(hematoxylin.data[0][ISLAND.slices]).mean(2)
+    assert darkness[island.labels > 0].mean() > 2 * darkness[island.labels == 0].mean()

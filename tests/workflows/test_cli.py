@@ -117,3 +117,56 @@ def test_a_mistake_is_one_line_and_changes_nothing(stainseg, tmp_path, line, cau
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert cause in stainseg(line)[0]
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_compare_scores_the_slide_and_the_region(stainseg, tmp_path):
+    assert stainseg("compare tile.png -m reinhard --region 0,0,200,200 --out f.pdf")[0] == 0
+    slide, region = (row for row in rows_of(tmp_path / "f.csv") if row["method"] == "reinhard")
+    assert (slide["scope"], region["scope"]) == ("slide", "region")
+    assert float(slide["amce_alpha"]) < float(region["amce_alpha"])
+    assert 0 < float(slide["nmh_deviation"]) < 0.1
+
+
+def test_score_summarizes_a_set(stainseg, sample, tmp_path):
+    (tmp_path / "set").mkdir()
+    halves = sample.image[:256], sample.image[256:]
+    for name, half in zip("ab", halves, strict=True):
+        Image.fromarray(half).save(f"set/{name}.png")
+    assert stainseg("score set -m macenko --literal --truth set --out all.csv")[0] == 0
+    rows = {
+        row["image"]: row for row in rows_of(tmp_path / "all.csv") if row["method"] == "macenko"
+    }
+    scores = [ss.metrics.nmi(ss.normalize(half, method="macenko"), literal=True) for half in halves]
+    expected = np.std(scores, ddof=1) / np.mean(scores)
+    assert float(rows["CV"]["nmi"]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_weighted_references_and_the_best_one_saved(stainseg, sample):
+    Image.fromarray(sample.image // 5 * 4).save("dim.png")
+    Image.fromarray(glass((99, 99))).save("glass.png")
+    code, output = stainseg(
+        "references tile.png -c dim.png -c glass.png -c tile.png --out best.json"
+    )
+    assert code == 0
+    assert output.index("tile.png") < output.index("dim.png") < output.index("too little")
+    assert (
+        stainseg("normalize tile.png -r best.json -r dim.png --weight 3 --weight 1 -o o.png")[0]
+        == 0
+    )
+    expected = ss.normalize(sample.image, ss.Reference(["tile.png", "dim.png"], [3, 1]))
+    assert np.array_equal(Image.open("o.png"), expected)
+
+
+def test_stains_and_khans_classifier(stainseg, sample):
+    code, output = stainseg("stains tile.png --method macenko --out parts")
+    stains, tissue = ss.estimate_stains(sample.image, "macenko"), ss.tissue_mask(sample.image)
+    assert code == 0
+    assert f"{stains.vectors[1, 1]:.3f}" in output
+    assert np.array_equal(Image.open("parts/eosin.png"), stains.only("eosin")(sample.image))
+    assert np.array_equal(np.asarray(Image.open("parts/tissue.png"))[..., 0] > 0, tissue)
+
+    Image.fromarray(np.where(sample.labels, 1, 3 - tissue).astype(np.uint8)).save("classes.png")
+    assert stainseg("stain-classifier tile.png classes.png --out khan.json")[0] == 0
+    assert stainseg("normalize tile.png -m khan --option classifier=khan.json -o k.png")[0] == 0
+    expected = ss.normalize(sample.image, method="khan", classifier="khan.json")
+    assert np.array_equal(Image.open("k.png"), expected)

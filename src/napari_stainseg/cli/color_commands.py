@@ -1,22 +1,21 @@
-"""`stainseg normalize`, `compare` and `methods`."""
+"""`stainseg normalize`, `compare`, `score` and `methods`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from typer import Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
-from napari_stainseg.errors import OptionError
-
-_NO_TISSUE = "No stained tissue was found, so the colors are unchanged."
+from napari_stainseg.progress import track
 
 
 def normalize(
     source: shared.Input,
     out: Annotated[Path, Option("--out", "-o", help="A PNG, TIFF or JPEG to write.")],
     references: shared.References = None,
-    method: Annotated[str | None, Option("--method", "-m", help="See 'stainseg methods'.")] = None,
+    weights: shared.Weights = None,
+    method: shared.Method = None,
     options: shared.MethodOptions = None,
     region: shared.RegionText = None,
     overwrite: shared.Overwrite = False,
@@ -24,20 +23,21 @@ def normalize(
     """Give an image the references' colors. The fit is on the whole image, even for a region."""
     from napari_stainseg.io.opening import open_slide
     from napari_stainseg.io.pictures import check_picture_path, write_picture
+    from napari_stainseg.normalization.normalizer import notice
     from napari_stainseg.normalization.registry import DEFAULT_METHOD
+    from napari_stainseg.normalization.sampling import sample_colors
     from napari_stainseg.workflows.recipe import Recipe
 
     shared.check_not_an_input(out, source, *(references or []))
     check_picture_path(out, overwrite=overwrite)
-    recipe = Recipe(
-        references or None, method or DEFAULT_METHOD, options=shared.parse_options(options)
-    )
+    reference = shared.make_reference(references, weights)
+    recipe = Recipe(reference, method or DEFAULT_METHOD, options=shared.parse_options(options))
     slide = open_slide(source)
     pixels = slide.read(shared.parse_region(region))
     with progress_bar("Fitting") as progress:
         transform = recipe.fit(slide, progress=progress)
-    if not transform.stages:
-        print(_NO_TISSUE)
+    if note := notice(sample_colors(slide, count_distinct=False)):
+        print(note)
     write_picture(out, transform(pixels), mpp=slide.mpp, overwrite=overwrite)
     print(f"Wrote {out}")
 
@@ -49,38 +49,83 @@ def compare(
         Option("--out", "-o", help="The figure (PNG, JPEG, PDF, SVG). Scores go beside it as CSV."),
     ],
     references: shared.References = None,
-    methods: Annotated[
-        list[str] | None, Option("--method", "-m", help="Repeat for several.", show_default="all")
-    ] = None,
+    weights: shared.Weights = None,
+    methods: shared.Methods = None,
     options: shared.MethodOptions = None,
     region: shared.RegionText = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Draw an image under each normalizer, side by side, with NMH and AMCE scores."""
     from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.normalization.reference import as_reference
-    from napari_stainseg.normalization.registry import METHODS, method_name
-    from napari_stainseg.workflows.comparison import SCORE_TITLES, Comparison, score_cells
+    from napari_stainseg.normalization.registry import make_normalizers
+    from napari_stainseg.workflows.comparison import Comparison
     from napari_stainseg.workflows.figure import check_figure_path, save_comparison
+    from napari_stainseg.workflows.scores import SCORE_ADVICE, SCORE_TITLES, score_cells
 
     shared.check_not_an_input(out, source, *(references or []))
     check_figure_path(out, overwrite=overwrite)
-    box, given = shared.parse_region(region), shared.parse_options(options)
-    chosen = {name: METHODS[name] for name in map(method_name, methods or METHODS)}
-    if unknown := set(given).difference(*(method.model_fields for method in chosen.values())):
-        raise OptionError(f"No compared method has the option '{min(unknown)}'.")
-    normalizers = {
-        name: method(**{key: given[key] for key in given.keys() & method.model_fields})
-        for name, method in chosen.items()
-    }
-    slide, reference = open_slide(source), as_reference(references or None)
+    box = shared.parse_region(region)
+    normalizers = make_normalizers(methods, shared.parse_options(options))
+    slide, reference = open_slide(source), shared.make_reference(references, weights)
     with progress_bar("Fitting") as progress:
         comparison = Comparison.fit(slide, reference, normalizers, progress)
-    if not comparison.sample.has_tissue:
-        print(_NO_TISSUE)
-    scores = save_comparison(comparison, out, box, overwrite=overwrite)
-    print_table(SCORE_TITLES, map(score_cells, scores))
+    for scope, scores in save_comparison(comparison, out, box, overwrite=overwrite).items():
+        print_table([scope.capitalize(), *SCORE_TITLES[1:]], map(score_cells, scores))
+    print(SCORE_ADVICE, *comparison.notes(), sep="\n")
     print(f"Wrote {out} and {out.with_suffix('.csv')}")
+
+
+def score(
+    inputs: shared.Inputs,
+    references: shared.References = None,
+    weights: shared.Weights = None,
+    methods: shared.Methods = None,
+    options: shared.MethodOptions = None,
+    truth: Annotated[
+        Path | None,
+        Option(help="What INPUT should become, aligned with it; folders are paired by name."),
+    ] = None,
+    literal: Annotated[
+        bool, Option("--literal", help="The papers' forms: all pixels, and hue from 0.")
+    ] = False,
+    out: Annotated[Path | None, Option("--out", "-o", help="Write every row as CSV.")] = None,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Score normalizers over a set of images: each score's mean, deviation and CV."""
+    from napari_stainseg.files import check_writable
+    from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
+    from napari_stainseg.io.tables import write_table
+    from napari_stainseg.normalization.registry import make_normalizers
+    from napari_stainseg.workflows import set_scores
+    from napari_stainseg.workflows.evaluation import pair_files
+    from napari_stainseg.workflows.scores import figure_text
+
+    pairs: list[tuple[Path | None, Path]] = [(None, path) for path in find_files(inputs)]
+    if truth:
+        pairs = [pair for path in inputs for pair in pair_files(truth, path, SLIDE_SUFFIXES)]
+    if out:
+        given = [path for pair in pairs for path in pair if path]
+        shared.check_not_an_input(out, *given, *(references or []))
+        check_writable(out, overwrite=overwrite)
+    reference = shared.make_reference(references, weights)
+    normalizers = make_normalizers(methods, shared.parse_options(options))
+    with progress_bar("Scoring") as progress:
+        rows = [
+            row
+            for true, path in track(pairs, progress)
+            for row in set_scores.score_image(path, true, reference, normalizers, literal=literal)
+        ]
+    summary = set_scores.summarize(rows) if len(pairs) > 1 else []
+    cells = (
+        [f"{row.method} {row.image}" if summary else row.method, *map(figure_text, row[2:])]
+        for row in summary or rows
+    )
+    print_table(["Method", *set_scores.SCORE_NAMES], cells)
+    yardstick = "truth" if truth else "original"
+    print(f"CD is on 8 px windows. SSIM, FSIM and ΔE compare with the {yardstick}.")
+    if out:
+        write_table(out, set_scores.ImageScores._fields, rows + summary, overwrite=overwrite)
+        print(f"Wrote {out}")
 
 
 def methods() -> None:
@@ -90,8 +135,8 @@ def methods() -> None:
     rows = []
     for name, method in METHODS.items():
         rows.append([name + " (default)" * (name == DEFAULT_METHOD), method.summary()])
-        rows += [
-            [f"  {option}={field.default}", field.description or ""]
-            for option, field in method.model_fields.items()
-        ]
+        for option, field in method.model_fields.items():
+            choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
+            shown = "|".join(choices) or ("FILE" if field.default is None else field.default)
+            rows.append([f"  {option}={shown}", field.description or ""])
     print_table(["Method and options", "What it does"], rows, figures=False)

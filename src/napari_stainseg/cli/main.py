@@ -6,7 +6,7 @@ import sys
 
 from typer import Typer
 
-from napari_stainseg.cli import color_commands, nuclei_commands, window_commands
+from napari_stainseg.cli import color_commands, nuclei_commands, stain_commands, window_commands
 from napari_stainseg.errors import StainSegError
 
 app = Typer(
@@ -20,7 +20,11 @@ for command in (
     window_commands.demo,
     color_commands.normalize,
     color_commands.compare,
+    color_commands.score,
     color_commands.methods,
+    stain_commands.references,
+    stain_commands.stains,
+    stain_commands.stain_classifier,
     nuclei_commands.segment,
     nuclei_commands.evaluate,
     nuclei_commands.run,

@@ -58,8 +58,8 @@ def evaluate(
     from napari_stainseg.io.opening import SLIDE_SUFFIXES
     from napari_stainseg.io.tables import write_table
     from napari_stainseg.workflows import evaluation
-    from napari_stainseg.workflows.comparison import figure_text
     from napari_stainseg.workflows.recipe import Recipe
+    from napari_stainseg.workflows.scores import figure_text
 
     if prediction and not images:
         pairs = evaluation.pair_files(truth, prediction, READABLE_SUFFIXES)
@@ -86,7 +86,7 @@ def evaluate(
 
 def run(
     recipe: Annotated[Path, Argument(help="A saved recipe.")],
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, or folders of them.")],
+    inputs: shared.Inputs,
     out: Annotated[Path, Option("--out", "-o", help="The folder for the results.")],
     mpp: shared.Mpp = None,
     device: shared.Device = "auto",

@@ -1,14 +1,19 @@
 """Arguments that several commands share. Nothing heavy is imported, so `--help` is instant."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from napari_stainseg.errors import OptionError
+from napari_stainseg.errors import NoTissueError, OptionError
 from napari_stainseg.region import Region
 
+if TYPE_CHECKING:
+    from napari_stainseg.normalization.reference import Reference
+
 Input = Annotated[Path, Argument(metavar="INPUT", help="A slide or a picture.")]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, or folders of them.")]
 References = Annotated[
     list[Path] | None,
     Option(
@@ -17,6 +22,13 @@ References = Annotated[
         help="An image, a slide or a saved reference; repeat for several.",
         show_default="the built-in one",
     ),
+]
+Weights = Annotated[
+    list[float] | None, Option("--weight", help="One for each reference.", show_default="equal")
+]
+Method = Annotated[str | None, Option("--method", "-m", help="See 'stainseg methods'.")]
+Methods = Annotated[
+    list[str] | None, Option("--method", "-m", help="Repeat for several.", show_default="all")
 ]
 MethodOptions = Annotated[
     list[str] | None,
@@ -51,7 +63,7 @@ def parse_region(text: str | None) -> Region | None:
     return Region(top, left, bottom, right)
 
 
-def parse_options(pairs: list[str] | None) -> dict[str, str]:
+def parse_options(pairs: list[str] | None) -> dict[str, Any]:
     """Read NAME=VALUE pairs. The method checks and converts the values."""
     options = {}
     for pair in pairs or []:
@@ -60,6 +72,30 @@ def parse_options(pairs: list[str] | None) -> dict[str, str]:
             raise OptionError(f"'{pair}' is not an option. Write NAME=VALUE, as in t=0.5.")
         options[name.strip().replace("-", "_")] = value.strip()
     return options
+
+
+def make_reference(paths: list[Path] | None, weights: list[float] | None) -> "Reference":
+    """Sample the references, and warn of poor ones. With none, return the built-in one."""
+    from napari_stainseg.normalization.choosing import check_reference
+    from napari_stainseg.normalization.reference import Reference
+
+    if not paths and not weights:
+        return Reference.builtin()
+    parts = []
+    for path in paths or []:
+        try:
+            parts.append(Reference(path))
+        except NoTissueError as error:
+            raise NoTissueError(f"{path}: {error}") from None
+        if problems := check_reference(parts[-1]):
+            print(f"{path} is a poor reference.", *problems, file=sys.stderr)
+    return Reference(parts, weights or None)
+
+
+def check_suffix(out: Path, suffix: str) -> None:
+    """Refuse a name that would not be recognized later."""
+    if out.suffix.lower() != suffix:
+        raise OptionError(f"{out}: end the name with {suffix}.")
 
 
 def check_not_an_input(out: Path, *inputs: Path) -> None:

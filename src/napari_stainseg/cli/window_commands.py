@@ -34,8 +34,8 @@ def demo(
     if out is None and _has_display():
         _launch([], sample=True)
         return
-    from napari_stainseg.workflows.comparison import SCORE_TITLES, score_cells
     from napari_stainseg.workflows.demo import run_demo
+    from napari_stainseg.workflows.scores import SCORE_TITLES, score_cells
 
     names = (Path("stainseg-demo" + f"-{number}" * (number > 1)) for number in count(1))
     folder = out or next(name for name in names if not name.exists())

@@ -1,7 +1,7 @@
-"""The two CPU loops that recolor pixels, and the integer tables that they read.
+"""The three CPU loops that recolor pixels, and the integer tables that they read.
 
-Both keep a color's three channels in 21-bit lanes of one 64-bit integer, so one addition or
-multiplication serves all three, and neither takes a logarithm or a branch per pixel.
+None takes a logarithm or a branch per pixel. Two keep a color's three channels in 21-bit lanes
+of one 64-bit integer, so that one addition or multiplication serves all three.
 """
 
 from collections.abc import Callable
@@ -19,14 +19,16 @@ from napari_stainseg.color.stages import Curves, Matrix, Table
 from napari_stainseg.pixels import Rgb
 
 Packed = NDArray[np.uint64]
-Strengths = NDArray[np.uint16]
-"""(3, 256) shares out of 256. A pixel moves by the largest of its channels' shares."""
+Shares = NDArray[np.uint8]
+"""(256, 256): how far a pixel moves, out of `FULL_SHARE`, by its red and green."""
+FULL_SHARE = 128
 
 Kernel = Callable[[Rgb, Rgb], None]
 """Recolors flat RGB bytes into a second buffer."""
 
 _GREEN, _BLUE, _LANE = uint64(21), uint64(42), uint64((1 << 21) - 1)
 _EVERY_LANE = uint64(1 | 1 << 21 | 1 << 42)
+_FRACTION, _STEP, _OFFSET = uint64(52), uint64(26), uint64((1 << 26) - 1)
 _MIXED_STEPS = 1 << 13
 _PIXELS_PER_THREAD = 1 << 18
 
@@ -58,7 +60,14 @@ def run(kernel: Kernel, pixels: Rgb) -> Rgb:
     return result
 
 
-def matrix_kernel(before: Curves, matrix: Matrix, after: Curves, strengths: Strengths) -> Kernel:
+def curves_kernel(curves: Curves, shares: Shares) -> Kernel:
+    """Compile curves into one look-up for red and green with their share, and one for blue."""
+    outputs = np.clip(curves(np.repeat(LEVELS[:, None], 3, axis=1)), 0, 255)
+    moves = np.rint(16 * (outputs.T - LEVELS)).astype(np.int32, order="C")
+    return partial(_through_curves, *_ease_curves(moves, shares))
+
+
+def matrix_kernel(before: Curves, matrix: Matrix, after: Curves, shares: Shares) -> Kernel:
     """Compile curves, a matrix and curves into three look-ups, a sum, and three more."""
     shaped = before(np.repeat(LEVELS[:, None], 3, axis=1))
     terms = shaped.T[:, :, None] * matrix.matrix[:, None, :]  # input channel, level, output channel
@@ -68,17 +77,20 @@ def matrix_kernel(before: Curves, matrix: Matrix, after: Curves, strengths: Stre
     step = np.maximum(terms.max(axis=1).sum(axis=0), 1e-9) / (_MIXED_STEPS - 3)
     mixed = np.arange(_MIXED_STEPS) * step[:, None] + (lowest.sum(axis=0) + matrix.offset).T
     outputs = np.clip(after(mixed.T).T + 0.5, 0, 255).astype(np.uint8, order="C")
-    return partial(_through_matrix, _pack(terms / step), outputs, strengths)
+    return partial(_through_matrix, _pack(terms / step), outputs, shares)
 
 
-def table_kernel(table: Table, strengths: Strengths) -> Kernel:
+def table_kernel(table: Table, shares: Shares) -> Kernel:
     """Compile a 3-D table into nodes of 12 bits a channel, and each level's cell and fraction."""
     nodes = len(table.values)
     place = LEVELS * (nodes - 1) / 255
-    cells = np.minimum(place.astype(np.uint32), nodes - 2)
-    fractions = np.rint((place - cells) * 256).astype(np.uint32)
+    cells = np.minimum(place.astype(np.uint64), nodes - 2)
+    fractions = np.rint((place - cells) * 256).astype(np.uint64)
+    steps = np.array([[nodes * nodes], [nodes], [1]], np.uint64)
+    # Summing three of these finds a cell's corners, and sorting them picks its tetrahedron.
+    axes = fractions << _FRACTION | steps << _STEP | cells * steps
     packed = _pack(np.clip(table.values, 0, 255) * 16).ravel()
-    return partial(_through_table, packed, uint64(nodes), cells, fractions, strengths)
+    return partial(_through_table, packed, axes, shares)
 
 
 def _pack(channels: NDArray[Any]) -> Packed:
@@ -88,22 +100,46 @@ def _pack(channels: NDArray[Any]) -> Packed:
 
 
 @njit(inline="always")
-def _store(source: Rgb, target: Rgb, at: Any, mapped: Any, strengths: Strengths) -> None:
+def _store(source: Rgb, target: Rgb, at: Any, mapped: Any, shares: Shares) -> None:
     """Write the pixel at byte `at`, moved toward `mapped`, whose lanes are in sixteenths."""
     red, green, blue = source[at], source[at + uint64(1)], source[at + uint64(2)]
-    share = uint64(max(strengths[0, red], strengths[1, green], strengths[2, blue]))
+    share = uint64(shares[red, green])
     original = (uint64(red) | uint64(green) << _GREEN | uint64(blue) << _BLUE) << uint64(4)
-    blend = mapped * share + original * (uint64(256) - share) + (_EVERY_LANE << uint64(11))
-    target[at] = blend >> uint64(12)
-    target[at + uint64(1)] = blend >> (_GREEN + uint64(12))
-    target[at + uint64(2)] = blend >> (_BLUE + uint64(12))
+    blend = mapped * share + original * (uint64(FULL_SHARE) - share) + (_EVERY_LANE << uint64(10))
+    target[at] = blend >> uint64(11)
+    target[at + uint64(1)] = blend >> (_GREEN + uint64(11))
+    target[at + uint64(2)] = blend >> (_BLUE + uint64(11))
+
+
+@njit(cache=True, nogil=True)
+def _ease_curves(moves: NDArray[np.int32], shares: Shares) -> tuple[NDArray[np.uint32], Rgb]:
+    pairs, blues = np.empty((256, 256), np.uint32), np.empty((FULL_SHARE + 1, 256), np.uint8)
+    for red in range(256):
+        for green in range(256):
+            share = np.int32(shares[red, green])
+            new_red = red + (moves[0, red] * share + 1024 >> 11)
+            new_green = green + (moves[1, green] * share + 1024 >> 11)
+            pairs[red, green] = new_red | new_green << 8 | share << 24
+    for level in range(FULL_SHARE + 1):
+        for blue in range(256):
+            blues[level, blue] = blue + (moves[2, blue] * level + 1024 >> 11)
+    return pairs.reshape(-1), blues.reshape(-1)
 
 
 # Indices are unsigned throughout, which spares numba its test for negative ones.
 @njit(cache=True, nogil=True)
-def _through_matrix(
-    terms: Packed, outputs: Rgb, strengths: Strengths, source: Rgb, target: Rgb
-) -> None:
+def _through_curves(pairs: NDArray[np.uint32], blues: Rgb, source: Rgb, target: Rgb) -> None:
+    for pixel in range(source.size // 3):
+        at = uint64(3 * pixel)
+        red, green, blue = source[at], source[at + uint64(1)], source[at + uint64(2)]
+        pair = uint64(pairs[uint64(red) << uint64(8) | uint64(green)])
+        target[at] = pair
+        target[at + uint64(1)] = pair >> uint64(8)
+        target[at + uint64(2)] = blues[pair >> uint64(16) | uint64(blue)]
+
+
+@njit(cache=True, nogil=True)
+def _through_matrix(terms: Packed, outputs: Rgb, shares: Shares, source: Rgb, target: Rgb) -> None:
     for pixel in range(source.size // 3):
         at = uint64(3 * pixel)
         red, green, blue = source[at], source[at + uint64(1)], source[at + uint64(2)]
@@ -113,37 +149,26 @@ def _through_matrix(
             | uint64(outputs[1, mixed >> _GREEN & _LANE]) << _GREEN
             | uint64(outputs[2, mixed >> _BLUE]) << _BLUE
         )
-        _store(source, target, at, mapped << uint64(4), strengths)
+        _store(source, target, at, mapped << uint64(4), shares)
 
 
 @njit(cache=True, nogil=True)
-def _through_table(
-    table: Packed,
-    nodes: np.uint64,
-    cells: NDArray[np.uint32],
-    fractions: NDArray[np.uint32],
-    strengths: Strengths,
-    source: Rgb,
-    target: Rgb,
-) -> None:
-    red_step, green_step, blue_step = nodes * nodes, nodes, uint64(1)
+def _through_table(table: Packed, axes: Packed, shares: Shares, source: Rgb, target: Rgb) -> None:
     for pixel in range(source.size // 3):
         at = uint64(3 * pixel)
         red, green, blue = source[at], source[at + uint64(1)], source[at + uint64(2)]
-        near = cells[red] * red_step + cells[green] * green_step + cells[blue]
-        far = near + red_step + green_step + blue_step
-        # Each fraction carries its axis's step, so max and min also pick the tetrahedron.
-        along_red = uint64(fractions[red]) << uint64(32) | red_step
-        along_green = uint64(fractions[green]) << uint64(32) | green_step
-        along_blue = uint64(fractions[blue]) << uint64(32) | blue_step
+        along_red, along_green, along_blue = axes[0, red], axes[1, green], axes[2, blue]
+        total = along_red + along_green + along_blue
         first = max(along_red, along_green, along_blue)
         last = min(along_red, along_green, along_blue)
-        middle = (along_red ^ along_green ^ along_blue ^ first ^ last) >> uint64(32)
-        most, least = first >> uint64(32), last >> uint64(32)
+        near = total & _OFFSET
+        far = near + (total >> _STEP & _OFFSET)
+        most, least = first >> _FRACTION, last >> _FRACTION
+        middle = (total - first - last) >> _FRACTION
         mapped = (
             table[near] * (uint64(256) - most)
-            + table[near + (first & uint64(0xFFFFFFFF))] * (most - middle)
-            + table[far - (last & uint64(0xFFFFFFFF))] * (middle - least)
+            + table[near + (first >> _STEP & _OFFSET)] * (most - middle)
+            + table[far - (last >> _STEP & _OFFSET)] * (middle - least)
             + table[far] * least
         )
-        _store(source, target, at, mapped >> uint64(8) & _EVERY_LANE * uint64(0xFFF), strengths)
+        _store(source, target, at, mapped >> uint64(8) & _EVERY_LANE * uint64(0xFFF), shares)

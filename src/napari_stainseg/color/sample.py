@@ -1,38 +1,43 @@
 """The color sample: all that any normalizer knows of an image or a slide."""
 
 import base64
-import math
-from collections.abc import Callable, Hashable, Iterator
+import zlib
 from functools import cached_property
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
+import cv2
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 
+from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.kernels import flat_read_only
-from napari_stainseg.color.tissue import estimate_white, tissue_mask
+from napari_stainseg.color.tissue import draw_colors, tissue_mask
 from napari_stainseg.pixels import Rgb
 from napari_stainseg.records import AS_LISTS, Record, frozen_array
 
-Derived = TypeVar("Derived")
-
-SAMPLE_SIZE = 16384
+SAMPLE_SIZE = 32768
+MAX_SAMPLE_SIZE = 1 << 20
 MIN_TISSUE_COLORS = 64
-_MAX_PROBES = 1 << 23
 
 
 def _decode_colors(colors: Any) -> Rgb:
     if isinstance(colors, str):
-        colors = np.frombuffer(base64.b64decode(colors, validate=True), np.uint8).reshape(-1, 3)
+        try:
+            packed = base64.b64decode(colors, validate=True)
+            planes = zlib.decompressobj().decompress(packed, 3 * MAX_SAMPLE_SIZE)
+        except zlib.error as error:
+            raise ValueError("the colors are damaged") from error
+        colors = np.frombuffer(planes, np.uint8).reshape(3, -1).T.copy()
     return frozen_array(np.uint8, None, 3)(colors)
 
 
 def _encode_colors(colors: Rgb) -> str:
-    return base64.b64encode(colors.tobytes()).decode()
+    return base64.b64encode(zlib.compress(colors.T.tobytes(), 1)).decode()
 
 
+Colors = Annotated[Rgb, PlainValidator(_decode_colors), PlainSerializer(_encode_colors)]
 White = Annotated[Rgb, PlainValidator(frozen_array(np.uint8, 3)), AS_LISTS]
 Histograms = Annotated[NDArray[np.int64], PlainValidator(frozen_array(np.int64, 3, 256)), AS_LISTS]
 
@@ -44,13 +49,16 @@ class ColorSample(Record):
     ----------
     colors : (N, 3) uint8
         Sorted, so that no picture can be rebuilt from them and every k-th is a fair sample.
+    everything : (M, 3) uint8
+        Likewise, of all pixels, glass and ink included, which is what other packages fit on.
     white : (3,) uint8
         The color of the glass.
     distinct : (3, 256) int, optional
         Channel histograms of the tissue's distinct colors, which a sample cannot estimate.
     """
 
-    colors: Annotated[Rgb, PlainValidator(_decode_colors), PlainSerializer(_encode_colors)]
+    colors: Colors
+    everything: Colors
     white: White
     distinct: Histograms | None = None
 
@@ -64,23 +72,17 @@ class ColorSample(Record):
         white: Rgb | None = None,
         count_distinct: bool = True,
     ) -> Self:
-        """Sample up to `size` tissue colors from (H, W, 3) pixels or (N, 3) colors.
+        """Sample up to `size` tissue colors from (H, W, 3) pixels.
 
         `white` is estimated unless given. Only `count_distinct` reads every pixel.
         """
-        colors = pixels.reshape(-1, 3)
-        found: list[Rgb] = []
-        for probes in (
-            colors.take(at, axis=0) for at in scattered(len(colors), size * 3 // 2, seed)
-        ):
-            white = estimate_white(probes) if white is None else white
-            found.append(probes.compress(tissue_mask(probes, white), axis=0))
-            if sum(map(len, found)) >= size:
-                break
+        pixels = np.ascontiguousarray(pixels)
+        white = estimate_white(pixels) if white is None else white
+        colors, everything = map(_sorted, draw_colors(pixels, white, size, seed))
         distinct = None
         if count_distinct:
-            distinct = _count_distinct(flat_read_only(colors), tissue_mask(colors, white).ravel())
-        return cls(colors=_sorted(np.concatenate(found)[:size]), white=white, distinct=distinct)
+            distinct = _count_distinct(flat_read_only(pixels), tissue_mask(pixels, white).ravel())
+        return cls(colors=colors, everything=everything, white=white, distinct=distinct)
 
     @cached_property
     def has_tissue(self) -> bool:
@@ -89,48 +91,24 @@ class ColorSample(Record):
 
     def thinned(self, count: int) -> Rgb:
         """Return `count` colors taken evenly from the sample, repeating some if it is smaller."""
-        places = (2 * np.arange(count) + 1) * len(self.colors) // (2 * count)
-        return self.colors.take(places, axis=0)
-
-    def derived(self, compute: Callable[..., Derived], *arguments: Hashable) -> Derived:
-        """Return `compute(self, *arguments)`, worked out once for this sample."""
-        key = (compute, arguments)
-        if key not in self._derived:
-            self._derived[key] = compute(self, *arguments)
-        return self._derived[key]
-
-    @cached_property
-    def _derived(self) -> dict[Hashable, Any]:
-        return {}
+        return thin(self.colors, count)
 
     def __repr__(self) -> str:
         return f"ColorSample({len(self.colors)} colors, white={self.white.tolist()})"
 
 
-def scattered(count: int, batch: int, seed: int) -> Iterator[NDArray[np.int64]]:
-    """Yield growing batches of distinct indices below `count`, evenly spread from the first.
-
-    Stepping by the golden ratio of the length does that without shuffling every index.
-    """
-    length = max(count, 1)
-    step = round(length * (math.sqrt(5) - 1) / 2) | 1
-    while math.gcd(step, length) != 1:
-        step += 2
-    start, limit = 0, min(count, _MAX_PROBES)
-    while True:
-        stop = min(start + batch, limit)
-        yield (np.arange(start, stop) * step + seed * 7919 % length) % length
-        if stop == limit:
-            return
-        start, batch = stop, stop
+def thin(colors: Rgb, count: int) -> Rgb:
+    """Take `count` of (N, 3) colors at even steps."""
+    return colors.take((2 * np.arange(count) + 1) * len(colors) // (2 * count), axis=0)
 
 
 def _sorted(colors: Rgb) -> Rgb:
-    packed = np.zeros((len(colors), 4), np.uint8)
-    # Green varies most with staining, so it leads the order.
-    packed[:, 0], packed[:, 1], packed[:, 2] = colors[:, 2], colors[:, 0], colors[:, 1]
-    packed.view("<u4").sort(axis=0)
-    return np.stack([packed[:, 1], packed[:, 2], packed[:, 0]], axis=1)
+    if not len(colors):
+        return colors
+    # Sorting them as integers is quickest. Green varies most with staining, so it leads.
+    packed = cv2.cvtColor(colors[None], cv2.COLOR_RGB2RGBA).view("<u4")
+    keys = np.sort(packed << 16 | packed >> 16, axis=1)
+    return np.asarray(cv2.cvtColor((keys << 16 | keys >> 16).view(np.uint8), cv2.COLOR_RGBA2RGB)[0])
 
 
 @njit(cache=True, nogil=True)

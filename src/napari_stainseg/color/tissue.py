@@ -1,70 +1,106 @@
-"""Telling stained tissue from glass and ink, by color alone."""
+"""The tissue mask: stained pixels, however pale, that are not under ink."""
+
+import math
+from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy import uint64
 from numpy.typing import NDArray
 
+from napari_stainseg.color.glass import estimate_white
+from napari_stainseg.color.ink import CELL, inked_cells, is_ink
 from napari_stainseg.color.kernels import flat_read_only
-from napari_stainseg.color.spaces import LEVELS, to_density
-from napari_stainseg.pixels import Rgb
-
-TYPICAL_WHITE = np.full(3, 242, np.uint8)
-"""The glass of a typical scanner, assumed where an image shows none."""
+from napari_stainseg.color.scatter import MAX_PROBES, first_index, golden_step
+from napari_stainseg.color.spaces import density_table
+from napari_stainseg.pixels import Rgb, as_rgb
 
 MIN_TISSUE_DENSITY = 0.09
 """About 21 grey levels below the glass: above its noise, below pale eosin."""
 
-_WHITE_PROBES = 8192
+_BLOCK = 1024
+
+Densities = NDArray[np.float32]
+Cells = NDArray[np.bool_]
 
 
-def estimate_white(pixels: Rgb) -> Rgb:
-    """Estimate the (3,) color of the glass from (H, W, 3) pixels or (N, 3) colors."""
-    colors = pixels.reshape(-1, 3)
-    red, green, blue = channels = colors[:: len(colors) // _WHITE_PROBES | 1].T.astype(
-        np.int16, order="C"
-    )
-    darkest, lightest = channels.min(0, initial=255), channels.max(0, initial=0)
-    # Pure white is often padding, brighter than the real glass.
-    bright = (darkest >= 170) & (darkest < 255)
-    pinkness = red + blue - 2 * green
-    glass = bright & (lightest - darkest <= 12) & (pinkness <= 8)
-    if glass.sum() <= len(glass) / 100:
-        # A microscope's lamp can tint the glass, which is then told from tissue by being even.
-        tinted = bright & (pinkness <= 20)
-        if tinted.sum() > len(glass) / 20:
-            lamp = np.percentile(channels[:, tinted], 75, axis=1, keepdims=True)
-            even = np.abs(channels - lamp).max(0) <= 4
-            glass = even if even.sum() > tinted.sum() / 2 else glass
-    if glass.sum() <= len(glass) / 500:
-        return TYPICAL_WHITE
-    # The darker half may be the palest tissue.
-    quartile = glass.sum() * 3 // 4
-    return np.sort(channels[:, glass], axis=1)[:, quartile].astype(np.uint8)
+def tissue_mask(image: Any, white: Rgb | None = None) -> NDArray[np.bool_]:
+    """Mark which of an RGB image's pixels are stained tissue, as (H, W) booleans.
 
-
-def tissue_mask(pixels: Rgb, white: Rgb | None = None) -> NDArray[np.bool_]:
-    """Mark which of (H, W, 3) pixels or (N, 3) colors are stained tissue.
-
-    Glass, neutral shadows and black, green and strong blue or red ink are left out.
-    `white` is the glass's color; by default it is estimated from the pixels.
+    Glass, transparent areas, neutral shadows, ink and what lies beside a pen stroke are left
+    out. `white` is the glass's color; by default it is estimated from the image.
     """
-    white = estimate_white(pixels) if white is None else white
-    densities = np.ascontiguousarray(to_density(LEVELS[:, None], white).T)
-    return _mark_tissue(flat_read_only(pixels), densities).reshape(pixels.shape[:-1])
+    pixels = as_rgb(image)
+    densities = density_table(estimate_white(pixels) if white is None else white)
+    height, width = pixels.shape[:2]
+    mask = _stained(flat_read_only(pixels), densities).reshape(height, width)
+    if (inked := inked_cells(pixels)).any():
+        mask &= ~inked.repeat(CELL, 1)[:, :width].repeat(CELL, 0)[:height]
+    return mask
+
+
+def stained_share(colors: Rgb, white: Rgb) -> float:
+    """Return the share of (N, 3) colors that are tissue, going by color alone."""
+    return float(_stained(flat_read_only(colors), density_table(white)).mean())
+
+
+def draw_colors(pixels: Rgb, white: Rgb, size: int, seed: int) -> tuple[Rgb, Rgb]:
+    """Return up to `size` scattered (N, 3) colors of the tissue mask, and as many of all pixels."""
+    count = pixels.shape[0] * pixels.shape[1]
+    if not count:
+        return np.empty((0, 3), np.uint8), np.empty((0, 3), np.uint8)
+    rgb, inked, densities = flat_read_only(pixels), inked_cells(pixels), density_table(white)
+    start, step, limit = first_index(count, seed), golden_step(count), min(count, MAX_PROBES)
+    found: list[Rgb] = []
+    done, batch = 0, min(size, limit)
+    while batch > 0:
+        probes, clear = _probe(
+            rgb, pixels.shape[1], inked, (start + done * step) % count, step, batch
+        )
+        if not done:
+            everything = probes
+        found.append(_kept(probes, clear & _stained(flat_read_only(probes), densities)))
+        done, held = done + batch, sum(map(len, found))
+        # A few more than would finish the sample, if the share of tissue holds.
+        batch = min(math.ceil(1.1 * (size - held) * done / max(held, 1)), 4 * done, limit - done)
+    return np.concatenate(found)[:size], everything
+
+
+def _kept(colors: Rgb, chosen: Cells) -> Rgb:
+    return colors.view("V3").compress(chosen, axis=0).view(np.uint8)
 
 
 @njit(cache=True, nogil=True)
-def _mark_tissue(rgb: Rgb, densities: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _stained(rgb: Rgb, table: Densities) -> Cells:
     mask = np.empty(rgb.size // 3, np.bool_)
-    for index in range(mask.size):
-        red = densities[0, rgb[3 * index]]
-        green = densities[1, rgb[3 * index + 1]]
-        blue = densities[2, rgb[3 * index + 2]]
-        most, least = max(red, green, blue), min(red, green, blue)
-        stained = (most > MIN_TISSUE_DENSITY) & (most - least > 0.02 + 0.08 * most)
-        # Hematoxylin absorbs about as much red as green, and eosin little blue.
-        green_ink = (red > 1.5 * green) | (blue > 2.5 * green)
-        blue_ink = (red > 1.0) & (red > 1.05 * green) & (blue < 0.6 * red)
-        red_ink = (green > 0.8) & (blue > 0.72 * green) & (red < 0.25 * green)
-        mask[index] = stained & ~(green_ink | blue_ink | red_ink)
+    reds, greens, blues = np.empty((3, _BLOCK), np.float32)
+    # Look-ups do not vectorize, so they get a loop of their own, and the tests get SIMD.
+    for start in range(0, len(mask), _BLOCK):
+        block = mask[start : start + _BLOCK]
+        for index in range(len(block)):
+            at = uint64(3 * (start + index))
+            reds[index] = table[0, rgb[at]]
+            greens[index] = table[1, rgb[at + uint64(1)]]
+            blues[index] = table[2, rgb[at + uint64(2)]]
+        for index in range(len(block)):
+            red, green, blue = reds[index], greens[index], blues[index]
+            most, least = max(red, green, blue), min(red, green, blue)
+            colored = (most > MIN_TISSUE_DENSITY) & (most - least > 0.02 + 0.08 * most)
+            block[index] = colored & (not is_ink(red, green, blue))
     return mask
+
+
+@njit(cache=True, nogil=True)
+def _probe(
+    rgb: Rgb, width: int, inked: Cells, start: int, step: int, count: int
+) -> tuple[Rgb, Cells]:
+    """Return the colors of `count` pixels a step apart, and whether each is clear of strokes."""
+    colors, clear = np.empty((count, 3), np.uint8), np.ones(count, np.bool_)
+    pixel, pixels, any_ink = start, rgb.size // 3, inked.any()
+    for index in range(count):
+        for channel in range(3):
+            colors[index, channel] = rgb[uint64(3 * pixel + channel)]
+        if any_ink:
+            clear[index] = not inked[pixel // width // CELL, pixel % width // CELL]
+        pixel += step - pixels * (pixel + step >= pixels)
+    return colors, clear

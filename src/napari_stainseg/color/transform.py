@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from napari_stainseg.color import kernels
-from napari_stainseg.color.sample import White
-from napari_stainseg.color.spaces import LEVELS, Floats, to_density
+from napari_stainseg.color.ease import Ease
+from napari_stainseg.color.spaces import Floats
 from napari_stainseg.color.stages import Curves, Matrix, Stage, Table
 from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_dask, is_tensor
 from napari_stainseg.records import Document
@@ -17,9 +17,6 @@ from napari_stainseg.records import Document
 if TYPE_CHECKING:
     import dask.array
     import torch
-
-GLASS_EASE = (0.035, 0.2)
-"""Optical densities below which a color stays, and above which it moves in full."""
 
 
 class ColorTransform(Document):
@@ -29,15 +26,15 @@ class ColorTransform(Document):
     ----------
     stages
         Curves, matrices and tables, applied in order. None at all is the identity.
-    glass : (3,) uint8, optional
-        The source's white. Toward it the transform eases into the identity.
+    ease : optional
+        Toward the source's glass, and toward green or blue ink, it eases into the identity.
     """
 
     kind: ClassVar[str] = "a color transform"
     format: Literal["napari-stainseg-transform"] = "napari-stainseg-transform"
     version: Literal[1] = 1
     stages: tuple[Stage, ...] = ()
-    glass: White | None = None
+    ease: Ease | None = None
 
     def __call__(self, image: Any) -> Any:
         """Recolor an image, and return (H, W, 3) uint8 of the same kind.
@@ -58,32 +55,28 @@ class ColorTransform(Document):
         """Evaluate (N, 3) uint8 colors in floats: what the kernels approximate."""
         original = colors.astype(np.float64)
         mapped = np.clip(self._through_stages(original), 0, 255)
-        share = self._strengths[np.arange(3), colors].max(axis=1, keepdims=True) / 256
+        share = self._shares[colors[:, 0], colors[:, 1], None] / kernels.FULL_SHARE
         return original + share * (mapped - original)
 
     def _through_stages(self, colors: Floats) -> Floats:
         return reduce(lambda values, stage: stage(values), self.stages, colors)
 
     @cached_property
-    def _strengths(self) -> kernels.Strengths:
-        if self.glass is None:
-            return np.full((3, 256), 256, np.uint16)
-        share = np.interp(to_density(LEVELS[:, None], self.glass).T, GLASS_EASE, (0, 256))
-        return np.rint(share).astype(np.uint16, order="C")
+    def _shares(self) -> kernels.Shares:
+        return (
+            self.ease.shares() if self.ease else np.full((256, 256), kernels.FULL_SHARE, np.uint8)
+        )
 
     @cached_property
     def _kernel(self) -> kernels.Kernel:
         match self.stages:
             case [Curves() as curves]:
-                same = Curves(values=[[0] * 3, [255] * 3])
-                return kernels.matrix_kernel(
-                    curves, Matrix(matrix=np.eye(3)), same, self._strengths
-                )
+                return kernels.curves_kernel(curves, self._shares)
             case [Curves() as before, Matrix() as matrix, Curves() as after]:
-                return kernels.matrix_kernel(before, matrix, after, self._strengths)
+                return kernels.matrix_kernel(before, matrix, after, self._shares)
             case [Table() as table]:
-                return kernels.table_kernel(table, self._strengths)
-        return kernels.table_kernel(Table.of(self._through_stages), self._strengths)
+                return kernels.table_kernel(table, self._shares)
+        return kernels.table_kernel(Table.of(self._through_stages), self._shares)
 
     @cached_property
     def _device_tables(self) -> dict[torch.device, torch.Tensor]:

@@ -1,6 +1,7 @@
 """Planes: the levels of a pyramid, each of which can read any box of itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +68,23 @@ class RgbPlane(Plane):
     def read(self, region: Region) -> NDArray[Any]:
         """Read and convert."""
         return as_rgb(self.plane.read(region), scale=self._scale)
+
+
+class MappedPlane(Plane):
+    """A uint8 function of an RGB plane, which may look `halo` pixels beyond a box."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(
+        self, plane: Plane, function: Callable[[Any], Any], channels: tuple[int, ...], halo: int
+    ) -> None:
+        self.plane, self._function, self._halo = plane, function, halo
+        self.shape = (*plane.shape[:2], *channels)
+
+    def read(self, region: Region) -> NDArray[Any]:
+        """Compute the box."""
+        seen = region.grown(self._halo).snapped(self._halo or 1) & Region.covering(self.shape)
+        return self._function(self.plane.read(seen))[region.within(seen)]
 
 
 class ReducedPlane(Plane):

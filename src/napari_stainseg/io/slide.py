@@ -19,8 +19,6 @@ from napari_stainseg.region import Region
 if TYPE_CHECKING:
     import dask.array
 
-    from napari_stainseg.color.sample import ColorSample
-
 MPP_RANGE = (0.05, 10.0)
 """Microns per pixel that a microscope can give. Files also claim 353 (72 dpi) and 0.005."""
 
@@ -56,8 +54,8 @@ class Slide:
         How many of the levels the source holds. Coarser ones are computed when read.
     scan_origin : (int, int)
         Row and column at which the scanned area starts, which is QuPath's origin.
-    samples : dict
-        The whole-slide color samples drawn so far, by sampling rule.
+    memo : dict
+        The color samples and patches drawn from the whole slide so far.
     """
 
     def __init__(
@@ -70,7 +68,7 @@ class Slide:
     ) -> None:
         self.mpp, self.is_rgb, self.scan_origin = checked_mpp(mpp), is_rgb, scan_origin
         self.stored_levels = len(planes)
-        self.samples: dict[Hashable, ColorSample] = {}
+        self.memo: dict[Hashable, Any] = {}
         first, last = planes[0], planes[-1]
         self.in_memory = isinstance(first, ArrayPlane) and isinstance(first.array, np.ndarray)
         self.planes = [RgbPlane(plane, last) if is_rgb else plane for plane in planes]

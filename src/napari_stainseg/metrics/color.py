@@ -1,7 +1,8 @@
-"""Pontalba's color scores, taken on tissue.
+"""Pontalba's color scores, and the color difference between two pictures of one place.
 
-Each accepts an RGB image or a `Reference`. `mask` replaces the image's own tissue mask:
-to compare normalizers, pass the original's for all of them.
+They are taken on tissue. `mask` replaces an image's own tissue mask: to compare normalizers,
+pass the original's for all of them. `literal` gives a paper's form, on all pixels.
+NMH, NMI and AMCE also take a `Reference` in place of an image.
 """
 
 import math
@@ -11,36 +12,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.spaces import hue, rgb_to_lab
-from napari_stainseg.color.tissue import tissue_mask
-from napari_stainseg.errors import ImageError
-from napari_stainseg.pixels import Rgb, as_rgb, to_numpy
+from napari_stainseg.metrics.selection import aligned, mean, scored_pixels
+from napari_stainseg.pixels import Rgb, as_rgb
 
 HUE_CUT = 120
 """Hue is an angle. Cutting it at green, far from both stains, keeps eosin's reds together."""
 
 
-def nmh(image: Any, *, mask: Any = None) -> float:
+def nmh(image: Any, *, mask: Any = None, literal: bool = False) -> float:
     """Return the normalized median hue: median over 95th percentile, hues running 120 to 480.
 
     It has no best value. Normalized images should agree with their reference's.
+    The `literal` hues run 0 to 360, and collapse when the median crosses red.
     """
-    return colors_nmh(_tissue_colors(image, mask))
+    return colors_nmh(_colors(image, mask, literal), 0 if literal else HUE_CUT)
 
 
-def nmi(image: Any, *, mask: Any = None) -> float:
+def nmi(image: Any, *, mask: Any = None, literal: bool = False) -> float:
     """Return the normalized median intensity: median over 95th percentile of mean RGB."""
-    return _median_over_p95(_tissue_colors(image, mask).mean(axis=1, dtype=np.float32))
+    return _median_over_p95(_colors(image, mask, literal) @ np.ones(3, np.float32))
 
 
-def amce(image: Any, reference: Any, *, mask: Any = None) -> tuple[float, float]:
+def amce(
+    image: Any, reference: Any, *, mask: Any = None, literal: bool = False
+) -> tuple[float, float]:
     """Return the absolute mean color error (alpha, beta), in CIELAB a* and b*; 0 is best."""
-    return colors_amce(_tissue_colors(image, mask), _tissue_colors(reference, None))
+    return colors_amce(_colors(image, mask, literal), _colors(reference, None, literal))
 
 
-def colors_nmh(colors: Rgb) -> float:
+def delta_e(truth: Any, image: Any, *, mask: Any = None, literal: bool = False) -> float:
+    """Return the mean CIE76 distance between two pictures of one place; 0 is best."""
+    truth, image, chosen = aligned(truth, image, mask, literal)
+    difference = rgb_to_lab(_picked(truth, chosen)) - rgb_to_lab(_picked(image, chosen))
+    return mean(np.sqrt(np.einsum("nc,nc->n", difference, difference)))
+
+
+def colors_nmh(colors: Rgb, cut: float = HUE_CUT) -> float:
     """Return the NMH of (N, 3) tissue colors."""
     hues = hue(colors)
-    return _median_over_p95(np.where(hues < HUE_CUT, hues + 360, hues))
+    return _median_over_p95(hues + np.float32(360) * (hues < cut))
 
 
 def colors_amce(colors: Rgb, reference_colors: Rgb) -> tuple[float, float]:
@@ -48,27 +58,25 @@ def colors_amce(colors: Rgb, reference_colors: Rgb) -> tuple[float, float]:
 
     The paper averages means over equal windows, which is the mean over all pixels.
     """
-    if not len(colors) or not len(reference_colors):
-        return math.nan, math.nan
-    own, wanted = (
-        rgb_to_lab(side).mean(0, dtype=np.float64) for side in (colors, reference_colors)
-    )
-    _, alpha, beta = np.abs(own - wanted).tolist()
+    own, wanted = rgb_to_lab(colors), rgb_to_lab(reference_colors)
+    alpha, beta = (abs(mean(own[:, axis]) - mean(wanted[:, axis])) for axis in (1, 2))
     return alpha, beta
 
 
 def _median_over_p95(values: NDArray[Any]) -> float:
     if not len(values):
         return math.nan
-    median, high = np.percentile(values, [50, 95])
+    ordered = np.sort(values)  # several times faster than `percentile`
+    median, high = (ordered[round(rank * (len(values) - 1))] for rank in (0.5, 0.95))
     return float(median / high) if high else math.nan
 
 
-def _tissue_colors(image: Any, mask: Any) -> Rgb:
+def _colors(image: Any, mask: Any, literal: bool) -> Rgb:
     if hasattr(image, "pooled"):
-        return image.pooled.colors
+        return image.pooled.everything if literal else image.pooled.colors
     rgb = as_rgb(image)
-    chosen = tissue_mask(rgb) if mask is None else to_numpy(mask).astype(bool)
-    if chosen.shape != rgb.shape[:2]:
-        raise ImageError(f"The mask is {chosen.shape}, but the image is {rgb.shape[:2]}.")
+    return _picked(rgb, scored_pixels(rgb, mask, literal))
+
+
+def _picked(rgb: Rgb, chosen: NDArray[np.bool_]) -> Rgb:
     return rgb.reshape(-1, 3).compress(chosen.ravel(), axis=0)

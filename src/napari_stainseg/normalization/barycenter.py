@@ -1,6 +1,9 @@
 """Nadeem's multimarginal Wasserstein barycenter (2020), on POT."""
 
+from typing import Literal
+
 import numpy as np
+from numba import njit
 from pydantic import Field
 
 from napari_stainseg.color.sample import ColorSample
@@ -10,67 +13,135 @@ from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
 
 _SPLITS = 8
-_COLORS_PER_POINT = 64
-_SMOOTHING = 6.0
+_COLORS_PER_POINT = 128
+_ROUNDS = 10
+_SMOOTHING = 10.0
 """CIELAB distance over which neighboring points' movements are blended."""
-_REACH = (15.0, 40.0)
+_REACH = (20.0, 45.0)
 """CIELAB distances from the tissue's colors over which the movement fades to nothing."""
 
 
 class Barycenter(Normalizer):
-    """Transport the source's CIELAB colors to the barycenter of itself and the references.
+    """Transport the slide's colors to the Wasserstein barycenter of itself and the references.
 
-    The source weighs `1 - t`, and the references share `t` by their weights.
+    References are pooled by that barycenter, in which each counts by its weight.
     """
 
     t: float = Field(
         1.0, ge=0, le=1, description="How far to go: 0 keeps the slide, 1 reaches the references"
     )
+    weights: Literal["mix", "path", "paper"] = Field(
+        "mix",
+        description="mix: the references share t. path: t passes each in turn, ending at the "
+        "last. paper: the slide and every reference count the same, whatever t",
+    )
+    transport: Literal["exact", "sinkhorn"] = Field(
+        "exact", description="Sinkhorn is the paper's; its blur dulls the colors"
+    )
+    regularization: float = Field(
+        0.005, ge=0.002, le=0.1, description="Sinkhorn's blur, as a share of the largest cost"
+    )
+
+    def image_weights(self, reference: Reference) -> Floats:
+        """Return the weights of the source and of each reference, which sum to 1."""
+        count = len(reference.samples)
+        if self.weights == "paper":
+            return np.full(count + 1, 1 / (count + 1))
+        if self.weights == "path":
+            return np.maximum(1 - np.abs(np.arange(count + 1) - self.t * count), 0)
+        return np.append(1 - self.t, self.t * reference.shares)
 
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the transport, extended smoothly to all colors, as a 3-D table."""
+        points = source.derived(_point_cloud)
+        weights = self.image_weights(reference)
+        used = np.flatnonzero(weights[1:])
+        clouds = [reference.samples[index].derived(_point_cloud) for index in used]
+        if len(clouds) > 1:
+            # Without the source's own weight, it need not be worked out again for each slide.
+            if weights[0]:
+                goal = self._barycenter([points, *clouds], np.append(weights[0], weights[used + 1]))
+            else:
+                goal = reference.derived(_references_barycenter, self)
+            moves = self._moves(points, goal)
+        else:  # with one reference, the barycenter lies on the transport's straight path
+            moves = sum((self._moves(points, cloud) for cloud in clouds), 0 * points)
+            moves *= 1 - weights[0]
+        points, moves = (np.ascontiguousarray(each.T, np.float32) for each in (points, moves))
+        return (Table.in_lab(lambda lab: _spread(lab, points, _corrected(points, moves))),)
+
+    def _barycenter(self, clouds: list[Floats], weights: Floats) -> Floats:
         import ot
 
-        points = source.derived(_point_cloud)
-        clouds = [sample.derived(_point_cloud) for sample in reference.samples]
-        mass = np.full(len(points), 1 / len(points))
-        # With one reference the barycenter lies on the straight path of the transport.
-        if len(clouds) == 1:
-            goal, share = clouds[0], self.t
+        masses = [ot.unif(len(cloud)) for cloud in clouds]
+        settings = {"weights": weights, "numItermax": _ROUNDS, "stopThr": 1.0}
+        if self.transport == "exact":
+            return ot.lp.free_support_barycenter(clouds, masses, clouds[0], **settings)
+        blur = self.regularization * max(ot.dist(clouds[0], cloud).max() for cloud in clouds)
+        return ot.bregman.free_support_sinkhorn_barycenter(
+            clouds, masses, clouds[0], blur, warn=False, **settings
+        )
+
+    def _moves(self, points: Floats, goal: Floats) -> Floats:
+        """Return how far each point is from the mean of where the plan sends it."""
+        import ot
+
+        mass, costs = ot.unif(len(points)), ot.dist(points, goal)
+        if self.transport == "exact":
+            plan = ot.emd(mass, mass, costs)
         else:
-            weights = np.append(1 - self.t, self.t * reference.shares)
-            goal = ot.lp.free_support_barycenter(
-                [points, *clouds], [mass] * len(weights), points, weights=weights, numItermax=20
-            )
-            share = 1.0
-        plan = ot.emd(mass, mass, ot.dist(points, goal))
-        moves = share * (plan @ goal / mass[:, None] - points)
-        return (Table.in_lab(lambda lab: lab + _spread(moves, points, lab)),)
+            blur = self.regularization * costs.max()
+            plan = ot.sinkhorn(mass, mass, costs, blur, stopThr=1e-5, warn=False)
+        return plan @ goal / plan.sum(axis=1, keepdims=True) - points
+
+
+def _references_barycenter(reference: Reference, method: Barycenter) -> Floats:
+    weights = method.image_weights(reference)[1:]
+    used = np.flatnonzero(weights)
+    clouds = [reference.samples[index].derived(_point_cloud) for index in used]
+    return method._barycenter(clouds, weights[used])
 
 
 def _point_cloud(sample: ColorSample) -> Floats:
     """Summarize a sample as (256, 3) CIELAB points of equal mass, by median cut."""
-    cells = rgb_to_lab(sample.thinned(_COLORS_PER_POINT << _SPLITS))[None]
+    cells = rgb_to_lab(sample.thinned(_COLORS_PER_POINT << _SPLITS)).T[:, None].copy()
     for _ in range(_SPLITS):
-        rows = np.arange(len(cells))
-        widest = cells.var(axis=1).argmax(axis=1)
-        order = np.argsort(cells[rows, :, widest], axis=1, kind="stable")
-        cells = cells[rows[:, None], order].reshape(2 * len(cells), -1, 3)
-    return cells.mean(axis=1, dtype=np.float64)
+        _, count, size = cells.shape
+        widest = cells[cells.var(axis=2).argmax(axis=0), np.arange(count)]
+        order = np.argpartition(widest, size // 2, axis=1) + size * np.arange(count)[:, None]
+        cells = cells.reshape(3, -1).take(order.reshape(2 * count, -1), axis=1)
+    return cells.mean(axis=2, dtype=np.float64).T.copy()
 
 
-def _spread(moves: Floats, points: Floats, colors: Floats) -> Floats:
-    """Give (N, 3) colors the inverse-distance mean of the points' moves; ink is too far to move."""
-    points = points.astype(np.float32)
-    moves_and_one = np.column_stack([moves, np.ones(len(moves))]).astype(np.float32)
-    spread = []
-    for block in np.array_split(colors, len(colors) // 512):  # each fits the processor's cache
-        squared = (-2 * block) @ points.T
-        squared += (points**2).sum(axis=1)
-        squared += (block**2).sum(axis=1, keepdims=True) + _SMOOTHING**2
-        nearest = squared.min(axis=1, keepdims=True)
-        weights = np.square(np.square(np.divide(nearest, squared, out=squared), out=squared))
-        total = weights @ moves_and_one
-        fade = np.interp(np.sqrt(nearest), _REACH, (1, 0))
-        spread.append(total[:, :3] / total[:, 3:] * fade)
-    return np.concatenate(spread)
+def _corrected(points: Floats, moves: Floats) -> Floats:
+    """Add what blending takes from the moves, which would otherwise flatten the contrast."""
+    colors = points.T.copy()
+    colors.flags.writeable = False  # like a table's nodes, so that one compiled loop serves both
+    return 2 * moves - (_spread(colors, points, moves) - colors).T
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _spread(colors: Floats, points: Floats, moves: Floats) -> Floats:
+    """Move (N, 3) colors by the inverse-distance mean of (3, K) points' moves."""
+    moved = np.empty_like(colors)
+    softening = np.float32(_SMOOTHING**2)
+    for index in range(len(colors)):
+        lightness, alpha, beta = colors[index]
+        total = along_lightness = along_alpha = along_beta = np.float32(0)
+        for point in range(points.shape[1]):
+            first, second = lightness - points[0, point], alpha - points[1, point]
+            third = beta - points[2, point]
+            weight = softening / (softening + first * first + second * second + third * third)
+            weight *= weight
+            weight *= weight
+            total += weight
+            along_lightness += weight * moves[0, point]
+            along_alpha += weight * moves[1, point]
+            along_beta += weight * moves[2, point]
+        # The distance at which a single point would weigh as much. Ink is too far to move.
+        distance = _SMOOTHING * np.sqrt(max(1 / np.sqrt(np.sqrt(total)) - 1, 0))
+        share = min(max((_REACH[1] - distance) / (_REACH[1] - _REACH[0]), 0), 1) / total
+        moved[index, 0] = lightness + share * along_lightness
+        moved[index, 1] = alpha + share * along_alpha
+        moved[index, 2] = beta + share * along_beta
+    return moved

@@ -3,12 +3,17 @@
 import os
 from typing import Any
 
+from napari_stainseg.color.staining import ONE_STAIN, staining
 from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.errors import NoTissueError, OptionError
 from napari_stainseg.io.opening import as_slide
 from napari_stainseg.io.slide import Slide
+from napari_stainseg.normalization.deconvolution import Deconvolution
+from napari_stainseg.normalization.normalizer import check_hematoxylin_and_eosin, plain_stains
 from napari_stainseg.normalization.reference import as_reference
-from napari_stainseg.normalization.registry import DEFAULT_METHOD, make_normalizer
+from napari_stainseg.normalization.registry import DEFAULT_METHOD, METHODS, make_normalizer
 from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
+from napari_stainseg.normalization.stains import Stains
 from napari_stainseg.pixels import is_tensor
 from napari_stainseg.region import Region
 
@@ -37,7 +42,23 @@ def fit(
     """
     normalizer = make_normalizer(method, **options)
     reference = as_reference(reference)
-    return normalizer.fit(sample_colors(source, region, sampling, count_distinct=False), reference)
+    sample = sample_colors(source, region, sampling, count_distinct=normalizer.needs_distinct)
+    return normalizer.fit(sample, reference)
+
+
+def estimate_stains(
+    source: Any, method: str = DEFAULT_METHOD, *, region: Region | None = None, **options: Any
+) -> Stains:
+    """Find a slide's or an image's hematoxylin and eosin, as a stain-separating method does."""
+    normalizer = make_normalizer(method, **options)
+    if not isinstance(normalizer, Deconvolution) or normalizer.is_literal:
+        able = [name for name, kind in METHODS.items() if kind.separates_stains]
+        raise OptionError(f"Stains are found by {', '.join(able)}, each with its default preset.")
+    sample = sample_colors(source, region, count_distinct=False)
+    check_hematoxylin_and_eosin(sample, "This image")
+    if not sample.has_tissue:
+        raise NoTissueError("This image shows too little stained tissue to find stains in.")
+    return plain_stains(sample) if staining(sample) in ONE_STAIN else normalizer.stains(sample)
 
 
 def normalize(

@@ -1,35 +1,111 @@
-"""What every normalization method provides."""
+"""What every normalization method provides, and the care that they all share."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
+from napari_stainseg.color.ease import Ease
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.stages import Stage
+from napari_stainseg.color.staining import ONE_STAIN, Staining, staining
 from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.errors import StainError
 from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.normalization.stains import (
+    Stains,
+    extreme_hues,
+    lone_stain,
+    restain,
+    strong_densities,
+)
 from napari_stainseg.records import Record
 
-MAX_GAIN = 5.0
-"""The most that a method stretches a stain or a channel. More would amplify only noise."""
+_PLAIN_PERCENTILE = 99
 
 
 class Normalizer(Record):
     """A method with its options chosen.
 
     A subclass's fields are its options: the widget, the command line and the recipe all
-    read their types, ranges and descriptions from there.
+    read their types, ranges and descriptions from there. Its docstring's first paragraph is
+    shown to users, and its second says how it pools references.
     """
+
+    separates_stains: ClassVar[bool] = False
+    """Whether it takes the image to be hematoxylin and eosin."""
+
+    needs_distinct: ClassVar[bool] = False
+    """Whether it reads `ColorSample.distinct`, which takes a pass over every pixel."""
 
     @classmethod
     def summary(cls) -> str:
-        """Return the first line of the method's docstring, which users are shown."""
-        return (cls.__doc__ or "").partition("\n")[0]
+        """Say what the method does, and how it pools references."""
+        return " ".join(" ".join((cls.__doc__ or "").split("\n\n")[:2]).split())
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it follows a paper or a package to the letter, glass and all."""
+        return getattr(self, "preset", "default") != "default"
 
     @abstractmethod
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the mapping that takes the source's tissue colors to the reference's."""
 
     def fit(self, source: ColorSample, reference: Reference) -> ColorTransform:
-        """Return the transform, which keeps glass as it is. Without tissue it changes nothing."""
+        """Return the transform, which keeps glass and ink. Without tissue it changes nothing."""
+        reference = reference.where(lambda sample: True)
+        if self.separates_stains:
+            check_hematoxylin_and_eosin(source, "This image")
+            for sample in reference.samples:
+                check_hematoxylin_and_eosin(sample, "A reference")
         if not source.has_tissue:
             return ColorTransform()
-        return ColorTransform(stages=self.stages(source, reference), glass=source.white)
+        if self.is_literal:
+            return ColorTransform(stages=self.stages(source, reference))
+        # Separating stains takes glass nearly to glass. Other methods need longer to ease out.
+        ease = Ease.around(source, 0.08 if self.separates_stains else 0.2)
+        return ColorTransform(stages=self._safe_stages(source, reference), ease=ease)
+
+    def _safe_stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
+        """Match only the stain that is there, where a method would make up the other."""
+        if staining(source) not in ONE_STAIN:
+            if not self.separates_stains:
+                return self.stages(source, reference)
+            if any(map(_shows_both, reference.samples)):
+                return self.stages(source, reference.where(_shows_both))
+        wanted = [sample.derived(plain_stains) for sample in reference.samples]
+        return restain(source.derived(plain_stains), Stains.mean(wanted, reference.shares))
+
+
+def check_hematoxylin_and_eosin(sample: ColorSample, name: str) -> None:
+    """Refuse a sample that shows other stains; `name` starts the message."""
+    remedies = {
+        Staining.DAB: "Use histogram, reinhard or barycenter, with a reference of the same stain.",
+        Staining.FLUORESCENCE: "Stain normalization needs a brightfield image.",
+    }
+    if (found := staining(sample)) in remedies:
+        raise StainError(
+            f"{name} shows {found.value}, but this method is for H&E. {remedies[found]}"
+        )
+
+
+def notice(source: ColorSample) -> str:
+    """Say what a user should know about how this source is treated; usually nothing."""
+    found = staining(source)
+    if found is Staining.FLUORESCENCE:
+        return f"This image shows {found.value}. Stain normalization is for brightfield."
+    if found is Staining.NOTHING:
+        return "No stained tissue was found, so the colors are unchanged."
+    if found in ONE_STAIN:
+        return f"This image shows {found.value}, so every method matches just that stain."
+    return ""
+
+
+def _shows_both(sample: ColorSample) -> bool:
+    return staining(sample) is Staining.BOTH
+
+
+def plain_stains(sample: ColorSample) -> Stains:
+    """Measure the one stain that a sample shows, or else its two outermost hues."""
+    if (found := staining(sample)) in ONE_STAIN:
+        return lone_stain(sample, ONE_STAIN.index(found), _PLAIN_PERCENTILE)
+    return Stains.along(extreme_hues(strong_densities(sample), 1), sample, _PLAIN_PERCENTILE)

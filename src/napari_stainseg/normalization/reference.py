@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeFloat, model_validator
 
-from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample
+from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample, thin
 from napari_stainseg.errors import NoTissueError, OptionError
 from napari_stainseg.normalization.sampling import sample_colors
 from napari_stainseg.records import Document
@@ -44,7 +44,7 @@ class Reference(Document):
         weights = [1] * len(images) if weights is None else list(weights)
         if len(weights) != len(images):
             raise OptionError(f"{len(images)} references need as many weights, not {len(weights)}.")
-        parts = [_weighted_samples(image) for image in images]
+        parts = [weighted_samples(image) for image in images]
         super().__init__(
             samples=[sample for part in parts for sample, _ in part],
             weights=[
@@ -83,9 +83,24 @@ class Reference(Document):
         if len(self.samples) == 1:
             return self.samples[0]
         counts = np.rint(self.shares * SAMPLE_SIZE).astype(int)
-        colors = [sample.thinned(n) for sample, n in zip(self.samples, counts, strict=True)]
-        white = self.shares @ [sample.white for sample in self.samples]
-        return ColorSample(colors=np.concatenate(colors), white=np.rint(white))
+        parts = list(zip(self.samples, counts, strict=True))
+        return ColorSample(
+            colors=np.concatenate([thin(sample.colors, count) for sample, count in parts]),
+            everything=np.concatenate([thin(sample.everything, count) for sample, count in parts]),
+            white=np.rint(self.shares @ [sample.white for sample in self.samples]),
+        )
+
+    def where(self, wanted: Callable[[ColorSample], bool]) -> "Reference":
+        """Return the part that is `wanted` and has any weight."""
+        kept = [
+            (sample, weight)
+            for sample, weight in zip(self.samples, self.weights, strict=True)
+            if weight and wanted(sample)
+        ]
+        if len(kept) == len(self.samples):
+            return self
+        samples, weights = zip(*kept, strict=True)
+        return Reference(samples=samples, weights=weights)
 
     def mean_of(self, statistic: Callable[..., Any], *arguments: Hashable) -> NDArray[np.float64]:
         """Average an array-valued statistic of the samples by weight; each is computed once."""
@@ -105,7 +120,8 @@ def as_reference(reference: Any) -> Reference:
     return reference if isinstance(reference, Reference) else Reference(reference)
 
 
-def _weighted_samples(image: Any) -> list[tuple[ColorSample, float]]:
+def weighted_samples(image: Any) -> list[tuple[ColorSample, float]]:
+    """Return the samples and shares of an image or a saved reference, fit for use or not."""
     if isinstance(image, str | Path) and Path(image).suffix.lower() == ".json":
         image = Reference.load(image)
     if isinstance(image, Reference):

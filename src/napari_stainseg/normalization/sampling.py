@@ -1,13 +1,15 @@
 """Drawing a color sample from a slide of any size, at a fixed cost."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
 from pydantic import Field
 
-from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample, scattered
-from napari_stainseg.color.tissue import estimate_white, tissue_mask
+from napari_stainseg.color.glass import estimate_white
+from napari_stainseg.color.sample import MAX_SAMPLE_SIZE, SAMPLE_SIZE, ColorSample
+from napari_stainseg.color.scatter import scattered
+from napari_stainseg.color.tissue import tissue_mask
 from napari_stainseg.io.opening import as_slide
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.pixels import Rgb
@@ -26,12 +28,19 @@ class Sampling(Record):
     scope: Literal["slide", "region"] = Field(
         "slide", description="What a recipe fits on: the whole slide, or the region it is given"
     )
-    colors: int = Field(SAMPLE_SIZE, ge=256, le=1 << 20, description="Tissue colors to keep")
+    colors: int = Field(SAMPLE_SIZE, ge=256, le=MAX_SAMPLE_SIZE, description="Colors to keep")
     patches: int = Field(64, ge=1, le=4096, description="Full-resolution patches to read")
-    seed: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0, lt=1 << 63)
 
 
 DEFAULT_SAMPLING = Sampling()
+
+
+class Patches(NamedTuple):
+    """Full-resolution pieces spread over a slide's tissue, and its glass if that was seen."""
+
+    pixels: dict[Region, Rgb]
+    white: Rgb | None
 
 
 def sample_colors(
@@ -51,39 +60,57 @@ def sample_colors(
         return source
     slide = as_slide(source)
     box = slide.clip(region)
-    key = (rule, count_distinct)
-    if box == slide.bounds and key in slide.samples:
-        return slide.samples[key]
-    if slide.in_memory or box.area <= 2 * rule.patches * PATCH_SIDE**2:
-        pixels, white = slide.read(box), None
-    else:
-        pixels, white = _read_patches(slide, box, rule, progress)
-    sample = ColorSample.of(
-        pixels, size=rule.colors, seed=rule.seed, white=white, count_distinct=count_distinct
-    )
-    if box == slide.bounds:
-        slide.samples[key] = sample
-    return sample
+    known = slide.memo if box == slide.bounds else {}
+    key = ColorSample, rule
+    if key not in known or (count_distinct and known[key].distinct is None):
+        if slide.in_memory or box.area <= 2 * rule.patches * PATCH_SIDE**2:
+            pixels, white = slide.read(box), None
+        else:
+            patches = read_patches(slide, box, rule, progress)
+            pixels, white = (
+                np.vstack(list(map(_full_width, patches.pixels.values()))),
+                patches.white,
+            )
+        known[key] = ColorSample.of(
+            pixels, size=rule.colors, seed=rule.seed, white=white, count_distinct=count_distinct
+        )
+    return known[key]
 
 
-def _read_patches(
-    slide: Slide, box: Region, rule: Sampling, progress: Progress
-) -> tuple[Rgb, Rgb | None]:
-    """Return the (N, 3) colors of patches spread over the tissue, and the white if seen."""
+def read_patches(
+    slide: Slide,
+    region: Region | None = None,
+    rule: Sampling = DEFAULT_SAMPLING,
+    progress: Progress = silent,
+) -> Patches:
+    """Read the rule's patches of a slide or a region. A slide remembers its own."""
+    box = slide.clip(region)
+    known = slide.memo if box == slide.bounds else {}
+    if (Patches, rule) not in known:
+        known[Patches, rule] = _read_patches(slide, box, rule, progress)
+    return known[Patches, rule]
+
+
+def _full_width(patch: Rgb) -> Rgb:
+    return np.pad(patch, ((0, 0), (0, PATCH_SIDE - patch.shape[1]), (0, 0)), constant_values=255)
+
+
+def _read_patches(slide: Slide, box: Region, rule: Sampling, progress: Progress) -> Patches:
     cells = box.scaled(1 / PATCH_SIDE)
     candidates, white = _cells_with_tissue(slide, box, cells)
     blind = not len(candidates)
     tries = rule.patches * (_BLIND_TRIES_PER_PATCH if blind else 1)
-    order = next(scattered(cells.area if blind else len(candidates), tries, rule.seed))
-    patches: list[Rgb] = []
+    order = scattered(cells.area if blind else len(candidates), tries, rule.seed)
+    pixels: dict[Region, Rgb] = {}
     for cell in track((order if blind else candidates[order]).tolist(), progress):
         row, column = np.add(divmod(cell, cells.shape[1]), (cells.top, cells.left))
-        patch = slide.read(Region(row, column, row + 1, column + 1).scaled(PATCH_SIDE) & box)
-        if not blind or not patches or tissue_mask(patch, white).mean() > 0.02:
-            patches.append(patch.reshape(-1, 3))
-        if len(patches) == rule.patches:
+        place = Region(row, column, row + 1, column + 1).scaled(PATCH_SIDE) & box
+        patch = slide.read(place)
+        if not blind or not pixels or tissue_mask(patch, white).mean() > 0.02:
+            pixels[place] = patch
+        if len(pixels) == rule.patches:
             break
-    return np.concatenate(patches), white
+    return Patches(pixels, white)
 
 
 def _cells_with_tissue(slide: Slide, box: Region, cells: Region) -> tuple[Any, Rgb | None]:

@@ -19,6 +19,7 @@ SLIDE_KEY = "stainseg_slide"
 RESULT_KEY = "stainseg_result"
 TRUTH_KEY = "stainseg_truth"
 PREVIEW_KEY = "stainseg_preview"
+VIEW_KEY = "stainseg_view"
 
 _FAR = 1 << 20
 """Measuring a scale over a long baseline keeps a large translation from rounding it."""
@@ -29,14 +30,15 @@ def is_rgb_image(layer: Layer) -> bool:
     return (
         isinstance(layer, Image)
         and layer.rgb
-        and PREVIEW_KEY not in layer.metadata
+        and layer.metadata.keys().isdisjoint((PREVIEW_KEY, VIEW_KEY))
         and all(side == 1 for side in layer.data.shape[:-3])
     )
 
 
 def is_editable_mask(layer: Layer) -> bool:
     """Tell a single-scale 2-D Labels layer."""
-    return isinstance(layer, Labels) and not layer.multiscale and layer.ndim == 2
+    is_flat = isinstance(layer, Labels) and not layer.multiscale and layer.ndim == 2
+    return is_flat and VIEW_KEY not in layer.metadata
 
 
 def slide_of(layer: Image) -> Slide:

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QGroupBox,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QStackedLayout,
     QVBoxLayout,
@@ -14,15 +15,17 @@ from qtpy.QtWidgets import (
 )
 
 from napari_stainseg.errors import StainSegError
-from napari_stainseg.normalization.registry import METHODS
+from napari_stainseg.normalization.registry import METHODS, make_normalizers
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import debouncer, narrow_combo, text_label
 from napari_stainseg.plugin.option_form import option_form
 from napari_stainseg.plugin.score_table import ScoreTable
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.plugin.side_by_side import SideBySide
+from napari_stainseg.plugin.stain_layers import StainLayers
 from napari_stainseg.progress import Progress
-from napari_stainseg.workflows.comparison import Comparison, Preview, Scores
+from napari_stainseg.workflows.comparison import Comparison, Preview
+from napari_stainseg.workflows.scores import SCORE_ADVICE, Scores, method_title
 
 _PAN_MILLISECONDS = 120
 _MARGIN = 0.25
@@ -38,7 +41,7 @@ class NormalizeTab(QWidget):
         self.grid = SideBySide(self._viewer)
         self.fit_job = session.new_job("Fitting on the slide")
         self.preview_job = session.new_job("Drawing the view")
-        self._normalizers = {name: method() for name, method in METHODS.items()}
+        self._normalizers = make_normalizers()
         self._reference = session.recipe.reference
         self._comparison: Comparison | None = None
         self._view_scores: list[Scores] = []
@@ -69,6 +72,8 @@ class NormalizeTab(QWidget):
         self.scope.addItems(["Tissue in view", "Whole slide"])
         self.scope.currentIndexChanged.connect(self._show_scores)
         self.table = ScoreTable()
+        self.table.ticks_changed.connect(self._on_view_moved)
+        self.stain_layers = StainLayers(self._session)
 
         self.forms = {
             name: option_form(normalizer, partial(self._on_options_changed, name))
@@ -84,18 +89,21 @@ class NormalizeTab(QWidget):
 
         scope_row = QFormLayout()
         scope_row.addRow("Scores for", self.scope)
-        layout = QVBoxLayout(self)
+        page = QWidget()
+        layout = QVBoxLayout(page)
         layout.addWidget(self.toggle)
         layout.addLayout(scope_row)
         layout.addWidget(self.table)
-        layout.addWidget(
-            text_label(
-                "NMH should be near the reference's own, and AMCE low. Both judge only overall "
-                "color, so look at the nuclei too. Click a row to choose its method."
-            )
-        )
+        layout.addWidget(text_label(f"{SCORE_ADVICE} Click a row to choose its method."))
         layout.addWidget(self._options_box)
+        layout.addWidget(self.stain_layers)
         layout.addStretch(1)
+        # Without scrolling, the tall table would force the window past a laptop's screen.
+        scroller = QScrollArea()
+        scroller.setWidget(page)
+        scroller.setWidgetResizable(True)
+        scroller.setFrameShape(QScrollArea.Shape.NoFrame)
+        QStackedLayout(self).addWidget(scroller)
 
     @property
     def is_settled(self) -> bool:
@@ -155,10 +163,10 @@ class NormalizeTab(QWidget):
             self._after_edit.start()
 
     def _on_options_changed(self, method: str, options: dict[str, Any]) -> None:
-        self._normalizers[method] = METHODS[method](**options)
-        self._session.edit_recipe(method=method, options=options)
-        self._forget_fit()
-        self._after_edit.start()
+        if self._session.attempt(lambda: self._session.edit_recipe(method=method, options=options)):
+            self._normalizers[method] = self._session.recipe.options
+            self._forget_fit()
+            self._after_edit.start()
 
     def _on_row_selected(self) -> None:
         rows = self.table.selectionModel().selectedRows()
@@ -167,7 +175,7 @@ class NormalizeTab(QWidget):
             self.table.selectRow(self.table.names.index(self._session.recipe.method))
             return
         self._form_stack.setCurrentWidget(self.forms[method].native)
-        self._options_box.setTitle(f"Chosen: {method.capitalize()}")
+        self._options_box.setTitle(f"Chosen: {method_title(method)}")
         self._session.edit_recipe(method=method, options=self._normalizers[method])
 
     def _on_view_moved(self) -> None:
@@ -195,8 +203,8 @@ class NormalizeTab(QWidget):
 
     def _on_fitted(self, comparison: Comparison, scores: list[Scores]) -> None:
         self._comparison, self._slide_scores = comparison, scores
-        if not comparison.sample.has_tissue:
-            self._session.complain("No stained tissue was found, so the colors are unchanged.")
+        if notes := comparison.notes():
+            self._session.complain("\n".join(notes))
         self._redraw()
 
     def _redraw(self) -> None:
@@ -214,21 +222,30 @@ class NormalizeTab(QWidget):
                 self.stop()
             return
         downsample = layers.pixels_per_screen_pixel(self._viewer, image) / self.devicePixelRatioF()
-        # The first picture is drawn for the whole canvas, but shown in a cell half as large.
-        downsample *= 1 if self.grid.is_open else 2
+        hidden = self.table.unticked
+        if not self.grid.is_open:  # what fills the canvas now is about to fill one cell
+            downsample *= (len(comparison.transforms.keys() - hidden) ** 0.5) // 1
         margin = round(_MARGIN * max(visible.shape))
-        self.preview_job.start(
-            lambda progress: comparison.preview(visible, downsample, margin), self._on_previewed
-        )
 
-    def _on_previewed(self, preview: Preview) -> None:
+        def draw(progress: Progress) -> tuple[Preview, list[Scores]]:
+            preview = comparison.preview(visible, downsample, margin, hidden)
+            progress(0.5)
+            return preview, comparison.view_scores(preview)
+
+        self.preview_job.start(draw, lambda drawn: self._on_previewed(*drawn))
+
+    def _on_previewed(self, preview: Preview, scores: list[Scores]) -> None:
         image = self._session.require_image()
         if self.grid.is_open:
             self.grid.show(image, preview)
         else:
             self.grid.open(image, preview)
             self._after_pan.start()
-        self._view_scores = preview.scores
+        # Evenness is a matter of the slide, whatever is in view.
+        self._view_scores = [
+            row._replace(nmh_deviation=whole.nmh_deviation)
+            for row, whole in zip(scores, self._slide_scores, strict=True)
+        ]
         self._show_scores()
 
     def _show_scores(self) -> None:

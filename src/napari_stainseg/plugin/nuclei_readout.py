@@ -19,8 +19,8 @@ from napari_stainseg.plugin.controls import (
 )
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.segmentation.result import Segmentation
-from napari_stainseg.workflows.comparison import figure_text
 from napari_stainseg.workflows.evaluation import dice_where_known, read_truth_for
+from napari_stainseg.workflows.scores import figure_text
 
 # Undo and redo announce themselves only by `set_data`.
 _EDIT_EVENTS = ("paint", "data", "set_data", "scale", "translate", "rotate", "affine")

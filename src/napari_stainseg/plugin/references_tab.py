@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QGridLayout, QListWidget, QListWidgetItem, QMenu, QVB
 from napari_stainseg.errors import OptionError, StainSegError
 from napari_stainseg.io.opening import SLIDE_SUFFIXES, open_slide
 from napari_stainseg.io.slide import Slide
+from napari_stainseg.normalization.choosing import check_reference
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.sampling import sample_colors
 from napari_stainseg.pixels import Rgb
@@ -34,11 +35,12 @@ class Entry(NamedTuple):
     name: str
     reference: Reference
     thumbnail: Rgb
+    problems: list[str]
 
     @classmethod
     def stored(cls, name: str, reference: Reference) -> "Entry":
         """Show a reference that has no picture by its colors."""
-        return cls(name, reference, palette_thumbnail(reference.pooled))
+        return cls(name, reference, palette_thumbnail(reference.pooled), check_reference(reference))
 
     @classmethod
     def sampled(cls, name: str, slide: Slide, region: Region | None, progress: Progress) -> "Entry":
@@ -68,6 +70,7 @@ class ReferencesTab(QWidget):
 
         self.gallery = QListWidget()
         self.gallery.setToolTip("Ticked references are used together, with equal weights")
+        self.gallery.setWordWrap(True)
         self.gallery.setIconSize(QSize(72, 72))
         self.gallery.setStyleSheet("QListWidget::item { padding: 3px; }")
         self.gallery.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -227,7 +230,8 @@ class ReferencesTab(QWidget):
         )
         icon = QIcon(pixmap)
         icon.addPixmap(pixmap, QIcon.Mode.Selected)  # Qt would tint it, and color is the point
-        item = QListWidgetItem(icon, entry.name)
+        verdict = " ".join(["\nA poor reference.", *entry.problems]) if entry.problems else ""
+        item = QListWidgetItem(icon, entry.name + verdict)
         item.setData(_ENTRY, entry.reference)
         item.setCheckState(_TICKED)
         self.gallery.addItem(item)

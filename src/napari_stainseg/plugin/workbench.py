@@ -57,7 +57,7 @@ class Workbench(QWidget):
         layout.addLayout(top)
         layout.addWidget(self.tabs, 1)
         layout.addWidget(self.status)
-        self.setMinimumWidth(350)
+        self.setMinimumWidth(410)
 
         self.tabs.currentChanged.connect(self._on_tab_changed)
         self.image.chosen.connect(session.choose_image)

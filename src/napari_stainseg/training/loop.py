@@ -69,7 +69,7 @@ def train_network(
     for step in range(first_step, schedule.steps):
         rng = np.random.default_rng([schedule.seed, step])
         chosen = rng.choice(len(sources), (schedule.batch,), p=pixels / pixels.sum())
-        crops = [random_crop(*sources[index], schedule.crop, rng) for index in chosen.tolist()]
+        crops = [random_crop(*sources[index], schedule.crop, rng) for index in map(int, chosen)]
         images, targets = (
             torch.from_numpy(np.stack(side)).to(processor).permute(0, 3, 1, 2).float()
             for side in zip(*crops, strict=True)

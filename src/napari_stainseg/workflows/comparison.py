@@ -1,49 +1,23 @@
 """Several normalizers fitted on one slide, to be shown and scored side by side."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import TooLargeError
+from napari_stainseg.errors import NoTissueError, StainError, TooLargeError
 from napari_stainseg.io.planes import ReducedPlane
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.metrics.color import colors_amce, colors_nmh
-from napari_stainseg.normalization.normalizer import Normalizer
+from napari_stainseg.normalization.normalizer import Normalizer, notice
 from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.normalization.sampling import sample_colors
+from napari_stainseg.normalization.sampling import read_patches, sample_colors
 from napari_stainseg.pixels import Rgb
 from napari_stainseg.progress import Progress, portion, silent, track
 from napari_stainseg.region import Region
+from napari_stainseg.workflows.scores import ORIGINAL, Scores, Tissue, score_table
 
-ORIGINAL = "original"
-REFERENCE = "reference"
 _MAX_PIXELS_READ = 400_000_000
-
-
-class Scores(NamedTuple):
-    """One row of the score table. NaN means that there was no tissue to score."""
-
-    method: str
-    nmh: float
-    amce_alpha: float
-    amce_beta: float
-
-
-SCORE_TITLES = ("Method", "NMH", "AMCE α", "AMCE β")
-
-
-def score_cells(row: Scores) -> list[str]:
-    """Format a row for people."""
-    figures = zip(row[1:], (3, 2, 2), strict=True)
-    return [row.method.capitalize(), *(figure_text(value, digits) for value, digits in figures)]
-
-
-def figure_text(value: float, digits: int = 3) -> str:
-    """Format a score; an undefined one is n/a."""
-    return "n/a" if math.isnan(value) else f"{value:.{digits}f}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +30,28 @@ class Preview:
         (H, W, 3) pixels by method, the original first.
     corner, step
         The level-0 row and column of the tile's top left corner, and those one pixel spans.
-    scores
-        The table for the visible part of the tile.
+    visible
+        The original's pixels without the margin.
     """
 
     images: dict[str, Rgb]
     corner: tuple[float, float]
     step: tuple[float, float]
-    scores: list[Scores]
+    visible: Rgb
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Every method's transform for one slide and one reference. Views only apply them."""
+    """Every method's transform for one slide and one reference. Views only apply them.
+
+    `refusals` says, for each method that has no transform, why it does not suit these images.
+    """
 
     slide: Slide
     sample: ColorSample
     reference: Reference
     transforms: dict[str, ColorTransform]
+    refusals: dict[str, str]
 
     @classmethod
     def fit(
@@ -84,25 +62,43 @@ class Comparison:
         progress: Progress = silent,
     ) -> Self:
         """Fit each normalizer on one sample of the whole slide."""
-        sample = sample_colors(slide, count_distinct=False, progress=portion(progress, 0, 0.7))
-        transforms = {ORIGINAL: ColorTransform()}
-        for name in track(list(normalizers), portion(progress, 0.7, 1)):
-            transforms[name] = normalizers[name].fit(sample, reference)
-        return cls(slide, sample, reference, transforms)
+        distinct = any(normalizer.needs_distinct for normalizer in normalizers.values())
+        sample = sample_colors(slide, count_distinct=distinct, progress=portion(progress, 0, 0.6))
+        transforms, refusals = {ORIGINAL: ColorTransform()}, {}
+        for name in track(list(normalizers), portion(progress, 0.6, 1)):
+            try:
+                transforms[name] = normalizers[name].fit(sample, reference)
+            except (StainError, NoTissueError) as error:
+                refusals[name] = str(error)
+        return cls(slide, sample, reference, transforms, refusals)
 
-    def scores(self, sample: ColorSample | None = None) -> list[Scores]:
-        """Score every method on the same tissue colors, by default the slide's.
+    def notes(self) -> list[str]:
+        """Say what the user should know about this comparison; usually nothing."""
+        notes = [notice(self.sample)]
+        for reason in dict.fromkeys(self.refusals.values()):
+            refused = [name for name in self.refusals if self.refusals[name] == reason]
+            notes.append(f"Left out: {', '.join(refused)}. {reason}")
+        return list(filter(None, notes))
 
-        The last row is the reference's own, since NMH has no best value to compare with.
-        """
-        colors, wanted = (sample or self.sample).colors, self.reference.pooled.colors
-        results = {name: transform.recolor(colors) for name, transform in self.transforms.items()}
-        return [
-            Scores(name, colors_nmh(result), *colors_amce(result, wanted))
-            for name, result in (results | {REFERENCE: wanted}).items()
-        ]
+    def scores(self, region: Region | None = None) -> list[Scores]:
+        """Score every method on full-resolution samples of a region, by default the slide."""
+        sample = sample_colors(self.slide, region, count_distinct=False)
+        patches = read_patches(self.slide, region).pixels.values()
+        tissue = Tissue.of(sample.colors, patches, self.sample.white)
+        return score_table(tissue, self.transforms, self.reference)
 
-    def preview(self, visible: Region, downsample: float = 1, margin: int = 0) -> Preview:
+    def view_scores(self, preview: Preview) -> list[Scores]:
+        """Score every method on what a preview shows."""
+        tissue = Tissue.in_view(preview.visible, self.sample.white)
+        return score_table(tissue, self.transforms, self.reference)
+
+    def preview(
+        self,
+        visible: Region,
+        downsample: float = 1,
+        margin: int = 0,
+        hidden: Collection[str] = (),
+    ) -> Preview:
         """Recolor a level-0 region and a margin, reduced by no more than `downsample`.
 
         Reduced pixels lie on a grid fixed to the slide, so a pan does not change them.
@@ -118,12 +114,10 @@ class Comparison:
         box, seen = (slide.on_level(part, level).scaled(1 / factor) for part in (region, visible))
         pixels = plane.read(box)
         rows, columns = (factor * side for side in slide.downsample(level))
-        in_view = ColorSample.of(
-            pixels[seen.within(box)], white=self.sample.white, count_distinct=False
-        )
+        shown = (name for name in self.transforms if name not in hidden)
         return Preview(
-            {name: transform.recolor(pixels) for name, transform in self.transforms.items()},
+            {name: self.transforms[name].recolor(pixels) for name in shown},
             (box.top * rows, box.left * columns),
             (rows, columns),
-            self.scores(in_view),
+            pixels[seen.within(box)],
         )

@@ -6,12 +6,13 @@ from napari_stainseg.io.labels import write_labels
 from napari_stainseg.io.pictures import write_picture
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.io.tables import write_table
-from napari_stainseg.normalization.registry import METHODS
-from napari_stainseg.workflows.comparison import Comparison, Scores
+from napari_stainseg.normalization.registry import make_normalizers
+from napari_stainseg.workflows.comparison import Comparison
 from napari_stainseg.workflows.evaluation import Evaluation
 from napari_stainseg.workflows.figure import save_comparison
 from napari_stainseg.workflows.phantom import phantom
 from napari_stainseg.workflows.recipe import Recipe
+from napari_stainseg.workflows.scores import Scores
 
 
 def run_demo(folder: Path) -> tuple[list[Scores], Evaluation]:
@@ -21,9 +22,8 @@ def run_demo(folder: Path) -> tuple[list[Scores], Evaluation]:
     write_picture(folder / "synthetic-he.png", image, mpp=mpp)
     write_labels(folder / "synthetic-truth.png", truth, mpp)
 
-    normalizers = {name: method() for name, method in METHODS.items()}
-    comparison = Comparison.fit(slide, recipe.reference, normalizers)
-    scores = save_comparison(comparison, folder / "comparison.png")
+    comparison = Comparison.fit(slide, recipe.reference, make_normalizers())
+    scores = save_comparison(comparison, folder / "comparison.png")["slide"]
 
     result = recipe.segment(slide)
     result.save(folder / "mask.png")

@@ -3,18 +3,21 @@
 import math
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from napari_stainseg.errors import OptionError
 from napari_stainseg.files import PathLike, atomic_write, check_writable
 from napari_stainseg.io.tables import write_table
-from napari_stainseg.normalization.sampling import sample_colors
 from napari_stainseg.region import Region
-from napari_stainseg.workflows.comparison import SCORE_TITLES, Comparison, Scores, score_cells
+from napari_stainseg.workflows.comparison import Comparison
+from napari_stainseg.workflows.scores import SCORE_TITLES, Scores, method_title, score_cells
 
 _FIGURE_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
-_PANEL_PIXELS = 640
+_PANEL_PIXELS = 560
 _PANEL_INCHES = 4
+_ROW_INCHES = 0.22
 
 
 def check_figure_path(path: PathLike, *, overwrite: bool) -> None:
@@ -27,38 +30,49 @@ def check_figure_path(path: PathLike, *, overwrite: bool) -> None:
 
 def save_comparison(
     comparison: Comparison, path: PathLike, region: Region | None = None, *, overwrite: bool = False
-) -> list[Scores]:
-    """Write a region's figure, and beside it its scores as CSV. Neither names the slide."""
-    check_figure_path(path, overwrite=overwrite)
-    slide = comparison.slide
-    region = slide.clip(region)
-    images = comparison.preview(region, max(region.shape) / _PANEL_PIXELS).images
-    scores = comparison.scores(sample_colors(slide, region, count_distinct=False))
+) -> dict[str, list[Scores]]:
+    """Write a region's figure, and beside it a CSV of the scores. Neither names the slide.
 
-    columns = math.ceil(math.sqrt(len(images) + 1))
-    rows = math.ceil((len(images) + 1) / columns)
-    aspect = min(max(region.shape[0] / region.shape[1], 0.5), 2)
-    size = columns * _PANEL_INCHES, rows * (_PANEL_INCHES * aspect + 0.3)
+    The scores are returned for the `slide`, and for the `region` if one is given.
+    """
+    check_figure_path(path, overwrite=overwrite)
+    box = comparison.slide.clip(region)
+    images = comparison.preview(box, max(box.shape) / _PANEL_PIXELS).images
+    scores = {"slide": comparison.scores()} | ({"region": comparison.scores(box)} if region else {})
+
+    columns = max(math.ceil(math.sqrt(len(images))), 2)
+    rows = math.ceil(len(images) / columns)
+    aspect = min(max(box.shape[0] / box.shape[1], 0.5), 2)
+    heights = [_PANEL_INCHES * aspect + 0.3] * rows + [_ROW_INCHES * (len(images) + 2)]
+    size = columns * _PANEL_INCHES, sum(heights)
     figure = Figure(size, dpi=_PANEL_PIXELS / _PANEL_INCHES, layout="constrained")
-    panels = figure.subplots(rows, columns, squeeze=False).ravel()
-    for panel in panels:
-        panel.set_axis_off()
-    for panel, (name, pixels) in zip(panels, images.items(), strict=False):
+    grid = figure.add_gridspec(rows + 1, columns, height_ratios=heights)
+    for index, (name, pixels) in enumerate(images.items()):
+        panel = figure.add_subplot(grid[divmod(index, columns)], title=method_title(name))
         panel.imshow(pixels)
-        panel.set_title(name.capitalize())
-    table = panels[len(images)].table(
-        [score_cells(row) for row in scores],
-        colLabels=SCORE_TITLES,
-        loc="center",
-        edges="horizontal",
-    )
-    table.scale(0.95, 1.6)
-    table.auto_set_font_size(False)
-    for cell in table.get_celld().values():
-        cell.set(linewidth=0.5, edgecolor="0.6", fontsize=10)
-        cell.set_text_props(horizontalalignment="right")
+        panel.set_axis_off()
+    below = grid[rows, :].subgridspec(1, len(scores))
+    for index, (scope, table) in enumerate(scores.items()):
+        _draw_table(figure.add_subplot(below[index]), scope, table)
 
     with atomic_write(path, overwrite=overwrite) as temporary:
         figure.savefig(temporary)
-        write_table(Path(path).with_suffix(".csv"), Scores._fields, scores, overwrite=overwrite)
+        lines = [(*row, scope) for scope, table in scores.items() for row in table]
+        header = *Scores._fields, "scope"
+        write_table(Path(path).with_suffix(".csv"), header, lines, overwrite=overwrite)
     return scores
+
+
+def _draw_table(panel: Axes, scope: str, scores: list[Scores]) -> None:
+    panel.set_axis_off()
+    table = panel.table(
+        [score_cells(row) for row in scores],
+        colLabels=[scope.capitalize(), *SCORE_TITLES[1:]],
+        colWidths=[2, 1, 1, 1.2, 1.2, 1],
+        bbox=Bbox.from_bounds(0.04, 0, 0.92, 1),
+        edges="horizontal",
+    )
+    table.auto_set_font_size(False)
+    for (_, column), cell in table.get_celld().items():
+        cell.set(linewidth=0.5, edgecolor="0.6", fontsize=8)
+        cell.set_text_props(horizontalalignment="right" if column else "left")

@@ -93,7 +93,9 @@ class Recipe(Document):
     ) -> ColorTransform:
         """Fit the normalizer on a slide; on `region` only if the sampling's scope says so."""
         box = region if self.sampling.scope == "region" else None
-        sample = sample_colors(slide, box, self.sampling, count_distinct=False, progress=progress)
+        sample = sample_colors(
+            slide, box, self.sampling, count_distinct=self.options.needs_distinct, progress=progress
+        )
         return self.options.fit(sample, self.reference)
 
     def segment(

@@ -1,0 +1,81 @@
+"""Normalizers beside their peers: uint8 in and out, reference fitted, source fit included."""
+
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import peers
+from measuring import best_seconds, print_table, real_image, verdict
+
+import napari_stainseg as ss
+from napari_stainseg.normalization.registry import METHODS
+
+TIMES_THE_FASTEST = {"macenko": 10, "vahadane": 10, "ruifrok": 10, "reinhard": 5, "histogram": 5}
+
+
+def run(data: Path) -> None:
+    template = real_image(data, 1000, number=1)
+    for side in (256, 1024, 4096):
+        print_table(
+            f"Fit and apply, {side} px",
+            [
+                "Method",
+                "ms",
+                "Fastest package",
+                "Its ms",
+                "Times faster",
+                "Plain OpenCV ms",
+                "Target",
+            ],
+            _against_peers(real_image(data, side), template),
+        )
+    print_table(
+        "Applying a fitted transform, and memory, 4096 px",
+        ["Method", "MP/s", "Target", "Peak memory beyond the result, in images", "Target"],
+        _applying(real_image(data, 4096), ss.Reference(template)),
+    )
+
+
+def _against_peers(image, template):
+    reference, side, rounds = ss.Reference(template), len(image), 2 if len(image) > 1024 else 5
+    found = {}
+    for method in sorted(METHODS, key=lambda name: name != "macenko"):
+        packages = peers.PACKAGES.get(method, {})
+        calls = {name: partial(make(template), image.copy()) for name, make in packages.items()}
+        calls["ours"] = partial(ss.normalize, image, reference, method)
+        if method in peers.PLAIN_OPENCV:
+            calls["OpenCV"] = partial(peers.PLAIN_OPENCV[method](template), image)
+        if not packages:  # no package has this method, so the yardstick is their Macenko
+            calls[f"{found['macenko'][0]}'s Macenko"] = found["macenko"][1]
+        seconds = best_seconds(calls, rounds)
+        ours, plain = seconds.pop("ours"), seconds.pop("OpenCV", None)
+        fastest = min(seconds, key=seconds.get)
+        found[method] = fastest, calls[fastest]
+        ratio, goal = seconds[fastest] / ours, TIMES_THE_FASTEST.get(method, 1)
+        target = (
+            verdict(f"{method} at {side} px", f"{goal}×", ratio >= goal) if side >= 1024 else ""
+        )
+        figures = (
+            f"{1e3 * seconds[fastest]:.1f}",
+            f"{ratio:.1f}",
+            f"{1e3 * plain:.1f}" if plain else "",
+        )
+        yield method, f"{1e3 * ours:.1f}", fastest, *figures, target
+
+
+def _applying(image, reference):
+    for method in METHODS:
+        transform = ss.fit(image, reference, method)
+        rate = image.size / 3e6 / best_seconds({"": partial(transform, image)})[""]
+        tracemalloc.start()  # it sees the arrays of numpy, numba and OpenCV alike
+        ss.normalize(image, reference, method)
+        extra = tracemalloc.get_traced_memory()[1] / image.nbytes - 1
+        tracemalloc.stop()
+        speed = verdict(f"applying {method}", "200", rate >= 200)
+        yield (
+            method,
+            f"{rate:.0f}",
+            speed,
+            f"{extra:.2f}",
+            verdict(f"{method} memory", "2", extra <= 2),
+        )

@@ -1,0 +1,115 @@
+"""`stainseg references`, `stains` and `stain-classifier`."""
+
+from dataclasses import astuple
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from napari_stainseg.cli import options as shared
+from napari_stainseg.cli.console import print_table, progress_bar
+from napari_stainseg.errors import NoTissueError
+
+
+def references(
+    inputs: shared.Inputs,
+    candidates: Annotated[
+        list[Path] | None,
+        Option(
+            "--candidate",
+            "-c",
+            help="An image or a folder to choose from; repeat for several.",
+            show_default="the inputs, or one slide's patches",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="Save the best as a reference (.json).")
+    ] = None,
+    keep: Annotated[int, Option(min=1, help="How many of the best to save together.")] = 1,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Rank references for some slides, and say why the poor ones are poor."""
+    from napari_stainseg.files import check_writable
+    from napari_stainseg.normalization.choosing import rank_references
+    from napari_stainseg.normalization.reference import Reference
+    from napari_stainseg.workflows.scores import figure_text
+
+    if out:
+        shared.check_suffix(out, ".json")
+        shared.check_not_an_input(out, *inputs, *(candidates or []))
+        check_writable(out, overwrite=overwrite)
+    with progress_bar("Sampling") as progress:
+        ranked = rank_references(inputs, candidates or None, progress=progress)
+    cells = (
+        [
+            ",".join(map(str, astuple(each.region))) if each.region else each.name,
+            figure_text(each.distance, 1),
+            " ".join(each.problems),
+        ]
+        for each in ranked
+    )
+    print_table(["Best first", "Color distance", "Why it is poor"], cells, figures=False)
+    if out:
+        if not (best := [each.reference for each in ranked[:keep] if each.reference]):
+            raise NoTissueError("No candidate shows enough tissue to save. Offer others.")
+        Reference(best).save(out, overwrite=overwrite)
+        print(f"Wrote {out}")
+
+
+def stains(
+    source: shared.Input,
+    method: shared.Method = None,
+    options: shared.MethodOptions = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", help="A folder for hematoxylin.png, eosin.png and tissue.png."),
+    ] = None,
+    region: shared.RegionText = None,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Print an image's stain vectors, and draw each stain and the tissue mask."""
+    from napari_stainseg.io.opening import open_slide
+    from napari_stainseg.io.pictures import check_picture_path, write_picture
+    from napari_stainseg.normalization.fitting import estimate_stains
+    from napari_stainseg.normalization.registry import DEFAULT_METHOD
+    from napari_stainseg.pixels import check_size
+    from napari_stainseg.workflows.stain_views import describe_stains, stain_views, tissue_view
+
+    slide = open_slide(source)
+    box = slide.clip(shared.parse_region(region))
+    found = estimate_stains(slide, method or DEFAULT_METHOD, **shared.parse_options(options))
+    print_table(["Optical density", "Red", "Green", "Blue", "Strength"], describe_stains(found))
+    if out is None:
+        return
+    check_size(box.shape)
+    views = stain_views(slide, found)
+    for name in (*views, "tissue"):
+        shared.check_not_an_input(out / f"{name}.png", source)
+        check_picture_path(out / f"{name}.png", overwrite=overwrite)
+    for name, view in views.items():
+        write_picture(out / f"{name}.png", view.read(box), mpp=slide.mpp, overwrite=overwrite)
+    mask = tissue_view(slide).planes[0].read(box)[..., None].repeat(3, axis=2) * 255
+    write_picture(out / "tissue.png", mask, mpp=slide.mpp, overwrite=overwrite)
+    print(f"Wrote hematoxylin.png, eosin.png and tissue.png in {out}")
+
+
+def stain_classifier(
+    images: Annotated[Path, Argument(help="An image, or a folder of them.")],
+    labels: Annotated[
+        Path,
+        Argument(help="Label images of the same names: 1 hematoxylin, 2 eosin, 3 background."),
+    ],
+    out: Annotated[Path, Option("--out", "-o", help="The classifier to write (.json).")],
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Train Khan's pixel classifier, for '--method khan --option classifier=FILE'."""
+    from napari_stainseg.files import check_writable
+    from napari_stainseg.io.opening import SLIDE_SUFFIXES
+    from napari_stainseg.normalization.stain_classifier import StainClassifier
+    from napari_stainseg.workflows.evaluation import pair_files
+
+    shared.check_suffix(out, ".json")
+    check_writable(out, overwrite=overwrite)
+    label_paths, image_paths = zip(*pair_files(labels, images, SLIDE_SUFFIXES), strict=True)
+    StainClassifier.train(image_paths, label_paths).save(out, overwrite=overwrite)
+    print(f"Wrote {out}")

@@ -1,0 +1,31 @@
+"""Visiting an image's pixels in an order that is evenly spread from the first few on.
+
+Stepping by the golden ratio of the length does that without shuffling every index.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_PROBES = 1 << 23
+"""The most pixels that are visited in search of tissue."""
+
+
+def golden_step(count: int) -> int:
+    """Return a step that visits each of `count` indices once, going around."""
+    step = round(count * (math.sqrt(5) - 1) / 2) | 1
+    while math.gcd(step, count) > 1:
+        step += 2
+    return step % max(count, 1)
+
+
+def first_index(count: int, seed: int) -> int:
+    """Return where a seed starts."""
+    return seed * 7919 % max(count, 1)
+
+
+def scattered(count: int, wanted: int, seed: int) -> NDArray[np.int64]:
+    """Return up to `wanted` distinct indices below `count`."""
+    steps = np.arange(min(count, wanted)) * golden_step(count)
+    return (steps + first_index(count, seed)) % max(count, 1)

@@ -1,0 +1,71 @@
+"""Whether an image kept its detail. `mask` and `literal` are as for the color scores."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.errors import OptionError
+from napari_stainseg.metrics.selection import Mask, aligned, mean
+from napari_stainseg.pixels import Rgb
+
+_SSIM_WINDOW = 7
+_INNER = slice(_SSIM_WINDOW // 2, -(_SSIM_WINDOW // 2))
+_STEADY_MEANS, _STEADY_VARIANCES = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+
+
+def ssim(original: Any, image: Any, *, mask: Any = None, literal: bool = False) -> float:
+    """Return Wang's structural similarity over 7 x 7 windows, averaged over R, G and B.
+
+    1 means identical. `original` is the unnormalized image or the truth, and gives the mask.
+    """
+    original, image, chosen = aligned(original, image, mask, literal)
+    return mean(ssim_values(original, image, chosen))
+
+
+def ssim_values(first: Rgb, second: Rgb, chosen: Mask) -> NDArray[np.float32]:
+    """Return the SSIM of each whole window that is centered on a chosen pixel, by channel."""
+    if min(chosen.shape) < _SSIM_WINDOW:
+        return np.empty(0, np.float32)
+
+    def windowed(values: NDArray[Any]) -> NDArray[Any]:
+        return cv2.blur(values, (_SSIM_WINDOW, _SSIM_WINDOW))[_INNER, _INNER]
+
+    one, other = first.astype(np.float32), second.astype(np.float32)
+    one_mean, other_mean = windowed(one), windowed(other)
+    product, squares = one_mean * other_mean, one_mean**2 + other_mean**2
+    unbiased = _SSIM_WINDOW**2 / (_SSIM_WINDOW**2 - 1)
+    covariance = unbiased * (windowed(one * other) - product)
+    variances = unbiased * (windowed(one**2 + other**2) - squares)
+    similarity = (2 * product + _STEADY_MEANS) * (2 * covariance + _STEADY_VARIANCES)
+    similarity /= (squares + _STEADY_MEANS) * (variances + _STEADY_VARIANCES)
+    centers = chosen[_INNER, _INNER].ravel()
+    return similarity.reshape(len(centers), -1).compress(centers, axis=0)
+
+
+def contrast_difference(
+    original: Any, image: Any, *, window: int = 8, mask: Any = None, literal: bool = False
+) -> float:
+    """Return Roy's contrast difference: how much deviation over mean rose, in grey windows.
+
+    Above 0, contrast was gained. Windows do not overlap, and count if they are mostly tissue.
+    """
+    if window < 2:
+        raise OptionError(f"A window of {window} pixels has no contrast. Use at least 2.")
+    original, image, chosen = aligned(original, image, mask, literal)
+    rows, columns = (side // window for side in chosen.shape)
+    if not rows or not columns:
+        return math.nan
+
+    def averaged(values: NDArray[Any]) -> NDArray[Any]:
+        whole = values[: rows * window, : columns * window].astype(np.float64)
+        return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)
+
+    def contrast(rgb: Rgb) -> NDArray[Any]:
+        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        means = averaged(grey)
+        return np.sqrt(np.maximum(averaged(grey**2) - means**2, 0)) / np.maximum(means, 1)
+
+    return mean((contrast(image) - contrast(original))[averaged(chosen) >= 0.5])

@@ -1,0 +1,172 @@
+"""Khan's pixel classifier, and the stain color descriptor that tells it which slide it is on."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PlainValidator, model_validator
+
+from napari_stainseg.color.sample import ColorSample, thin
+from napari_stainseg.color.spaces import Floats, to_density
+from napari_stainseg.color.stains import RUIFROK_STAINS
+from napari_stainseg.errors import ImageError
+from napari_stainseg.io.labels import read_labels
+from napari_stainseg.io.opening import as_slide
+from napari_stainseg.normalization.stains import densities
+from napari_stainseg.pixels import Rgb, as_labels
+from napari_stainseg.records import AS_LISTS, Document, frozen_array
+
+CLASSES = ("hematoxylin", "eosin", "background")
+"""A label image marks these with 1, 2 and 3, and leaves the rest 0."""
+
+_PALETTE_SIZE = 256
+_OCTREE_DEPTH = 5
+_COLORS_PER_CLASS = 512
+_FEATURES = 8
+
+
+class StainClassifier(Document):
+    """Gives each color a probability of being hematoxylin, eosin or background.
+
+    It is a multinomial logistic regression on optical density, the image's descriptor, and
+    their products.
+
+    Attributes
+    ----------
+    palette : (K,) int
+        Where each of the octree's leaves starts, in Morton order.
+    component : (K + 1,)
+        The first principal component of the training images' histograms, then its offset.
+    weights : (8, 3)
+        By feature and class.
+    """
+
+    kind: ClassVar[str] = "a stain classifier"
+    format: Literal["napari-stainseg-stain-classifier"] = "napari-stainseg-stain-classifier"
+    version: Literal[1] = 1
+    palette: Annotated[NDArray[np.int64], PlainValidator(frozen_array(np.int64, None)), AS_LISTS]
+    component: Annotated[Floats, PlainValidator(frozen_array(np.float64, None)), AS_LISTS]
+    weights: Annotated[Floats, PlainValidator(frozen_array(np.float64, _FEATURES, 3)), AS_LISTS]
+
+    @model_validator(mode="after")
+    def _check_palette(self) -> Self:
+        if len(self.component) != len(self.palette) + 1 or self.palette[:1].tolist() != [0]:
+            raise ValueError("the palette and its component do not match")
+        return self
+
+    @classmethod
+    def train(cls, images: Sequence[Any], labels: Sequence[Any]) -> Self:
+        """Learn from images or paths, and (H, W) label images or their paths: see `CLASSES`.
+
+        A few scribbles of each class are enough. Images of differing stain strength teach it
+        what the descriptor means.
+        """
+        if len(images) != len(labels) or not len(images):
+            raise ImageError("Give one label image for each image, and at least one of each.")
+        samples, marked = [], []
+        for image, label in zip(images, labels, strict=True):
+            pixels = as_slide(image).read()
+            classes = as_labels(label) if hasattr(label, "shape") else read_labels(label)
+            if classes.shape != pixels.shape[:2] or classes.max() > len(CLASSES):
+                raise ImageError(
+                    "A label image has its image's size, and holds 1 for hematoxylin, "
+                    "2 for eosin, 3 for background and 0 elsewhere."
+                )
+            samples.append(ColorSample.of(pixels, count_distinct=False))
+            picked = (pixels[classes == number] for number in (1, 2, 3))
+            white = samples[-1].white
+            marked.append([to_density(_at_most(colors), white) for colors in picked])
+        for index, name in enumerate(CLASSES):
+            if not any(len(each[index]) for each in marked):
+                raise ImageError(f"No pixel is labelled {name} ({index + 1}). Mark some.")
+        return cls._fit(samples, marked)
+
+    @classmethod
+    def self_trained(cls, sample: ColorSample) -> Self:
+        """Learn from the sample's own most typical pixels of each class."""
+        density = densities(sample).T
+        hematoxylin, eosin = np.maximum(density @ np.linalg.pinv(RUIFROK_STAINS), 1e-3).T
+        share, total = hematoxylin / (hematoxylin + eosin), density.sum(axis=1)
+        # Darker and bluer together mark nuclei better than either does alone.
+        nuclear = hematoxylin * share
+        stained = total >= np.quantile(total, 0.3)
+        typical = (
+            nuclear >= np.quantile(nuclear, 0.85),
+            stained & (share <= np.quantile(share[stained], 0.3)),
+            total <= np.quantile(total, 0.05),
+        )
+        return cls._fit([sample], [[_at_most(density[chosen]) for chosen in typical]])
+
+    @classmethod
+    def _fit(cls, samples: list[ColorSample], marked: list[list[Floats]]) -> Self:
+        from sklearn.linear_model import LogisticRegression
+
+        palette, component, descriptors = _learn_descriptor(samples)
+        features = [
+            _features(density, descriptor)
+            for classes, descriptor in zip(marked, descriptors, strict=True)
+            for density in classes
+        ]
+        answers = np.repeat(np.arange(len(features)) % len(CLASSES), list(map(len, features)))
+        regression = LogisticRegression(
+            C=3, solver="newton-cholesky", fit_intercept=False, class_weight="balanced"
+        ).fit(np.vstack(features), answers)
+        return cls(palette=palette, component=component, weights=regression.coef_.T)
+
+    def descriptor(self, sample: ColorSample) -> float:
+        """Return the stain color descriptor: one number for how an image is stained."""
+        return float(_histogram(sample, self.palette) @ self.component[:-1] + self.component[-1])
+
+    def probabilities(self, sample: ColorSample) -> Floats:
+        """Return the (3, N) probabilities of `CLASSES` for a sample's tissue colors."""
+        logits = self.weights.T @ _features(densities(sample).T, self.descriptor(sample)).T
+        odds = np.exp(logits - logits.max(axis=0))
+        return odds / odds.sum(axis=0)
+
+
+def _at_most(rows: NDArray[Any]) -> NDArray[Any]:
+    return thin(rows, _COLORS_PER_CLASS) if len(rows) > _COLORS_PER_CLASS else rows
+
+
+def _features(density: Floats, descriptor: float) -> Floats:
+    # The factor lets sharp boundaries through the regression's penalty on large weights.
+    plain = np.column_stack([4 * density, np.full(len(density), 4.0)])
+    return np.hstack([plain, descriptor * plain])
+
+
+def _learn_descriptor(samples: list[ColorSample]) -> tuple[NDArray[np.int64], Floats, Floats]:
+    """Return the palette, the scaled component with its offset, and each sample's descriptor."""
+    if len(samples) == 1:  # nothing varies, so the descriptor drops out
+        return np.zeros(1, np.int64), np.zeros(2), np.zeros(1)
+    palette = _octree(np.concatenate([sample.colors for sample in samples]))
+    histograms = np.array([_histogram(sample, palette) for sample in samples])
+    mean = histograms.mean(axis=0)
+    axis = np.linalg.svd(histograms - mean, full_matrices=False)[2][0]
+    axis /= max(((histograms - mean) @ axis).std(), 0.05)
+    return palette, np.append(axis, -mean @ axis), (histograms - mean) @ axis
+
+
+def _morton_codes(colors: Rgb) -> NDArray[np.int64]:
+    """Interleave the channels' leading bits, which makes each node of an octree one range."""
+    bits = np.arange(_OCTREE_DEPTH)
+    spread = ((np.arange(256)[:, None] >> (8 - _OCTREE_DEPTH + bits) & 1) << 3 * bits).sum(axis=1)
+    return spread[colors] @ [4, 2, 1]
+
+
+def _octree(colors: Rgb) -> NDArray[np.int64]:
+    """Split the fullest box of the color cube into eight, until the palette is full."""
+    below = np.append(0, np.bincount(_morton_codes(colors), minlength=8**_OCTREE_DEPTH).cumsum())
+    edges = np.array([0, 8**_OCTREE_DEPTH])
+    while len(edges) <= _PALETTE_SIZE:
+        fullest = np.argmax((np.diff(below[edges]) + 1) * (np.diff(edges) > 1))
+        start, stop = edges[fullest : fullest + 2]
+        edges = np.union1d(edges, np.arange(start, stop, (stop - start) // 8))
+    return edges[:-1]
+
+
+def _histogram(sample: ColorSample, palette: NDArray[np.int64]) -> Floats:
+    if len(palette) == 1:
+        return np.ones(1)
+    boxes = np.searchsorted(palette, _morton_codes(sample.colors), side="right") - 1
+    return np.bincount(boxes, minlength=len(palette)) / max(len(boxes), 1)

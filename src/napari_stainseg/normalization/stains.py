@@ -1,0 +1,187 @@
+"""An image's two stains: estimating them, separating them, and exchanging them for others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cv2
+import numpy as np
+
+from napari_stainseg.color.sample import ColorSample
+from napari_stainseg.color.spaces import (
+    LEVELS,
+    Floats,
+    densities_of,
+    density_table,
+    from_density,
+    to_density,
+)
+from napari_stainseg.color.stages import Curves, Matrix, Stage
+from napari_stainseg.color.stains import RUIFROK_STAINS, with_residual
+from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.errors import OptionError
+from napari_stainseg.pixels import Rgb, as_rgb
+
+STAIN_NAMES = ("hematoxylin", "eosin")
+
+MAX_GAIN = 5.0
+"""The most that a method stretches or shrinks a stain or a channel. More would show only noise."""
+
+_MIN_DENSITY = 0.3
+_DENSITY_RANGE = (-0.5, 6.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Stains:
+    """Hematoxylin and eosin as one image shows them.
+
+    Attributes
+    ----------
+    vectors : (2, 3)
+        Each stain's optical density in red, green and blue, of unit length.
+    strengths : (2,)
+        The concentration in each stain's darkest pixels; 0 for one that is absent.
+    white : (3,)
+        The glass, from which densities are measured.
+    tilt : (2,)
+        How much of what lies outside the vectors' plane comes with a unit of each stain.
+    scatter
+        The deviation of the rest of what lies outside it.
+    """
+
+    vectors: Floats
+    strengths: Floats
+    white: Floats
+    tilt: Floats
+    scatter: float
+
+    @classmethod
+    def along(cls, vectors: Floats, sample: ColorSample, percentile: float) -> Self:
+        """Measure a sample along two vectors. Strengths are means around the `percentile`."""
+        basis = with_residual(vectors)
+        amounts = np.linalg.inv(basis).T.astype(np.float32) @ densities(sample)
+        moments = _moments(amounts)
+        tilt = np.linalg.lstsq(moments[:2, :2], moments[:2, 2], rcond=1e-3)[0]
+        scatter = np.sqrt(max(moments[2, 2] - tilt @ moments[:2, 2], 1e-8))
+        # A band of ranks is steadier from one sample to the next than a single one.
+        count = amounts.shape[1]
+        beyond = (1 - percentile / 100) * count
+        band = slice(max(count - 1 - round(1.75 * beyond), 0), count - int(0.25 * beyond))
+        strengths = np.sort(amounts[:2], axis=1)[:, band].mean(axis=1, dtype=np.float64)
+        return cls(basis[:2], np.maximum(strengths, 1e-3), sample.white * 1.0, tilt, scatter)
+
+    @classmethod
+    def mean(cls, stains: Sequence["Stains"], shares: Floats) -> Self:
+        """Average by weight, each stain over the images that have it."""
+        present = shares[:, None] * [each.strengths > 0 for each in stains]
+        present += 1e-9 * shares[:, None]
+        present /= present.sum(axis=0)
+        vectors = np.einsum("ns,nsc->sc", present, [each.vectors for each in stains])
+        return cls(
+            with_residual(vectors)[:2],
+            (present * [each.strengths for each in stains]).sum(axis=0),
+            shares @ [each.white for each in stains],
+            (present * [each.tilt for each in stains]).sum(axis=0),
+            float(shares @ [each.scatter for each in stains]),
+        )
+
+    @property
+    def basis(self) -> Floats:
+        """(3, 3) rows: each stain with its tilt, then the normal to the vectors' plane."""
+        basis = with_residual(self.vectors)
+        basis[:2] += np.outer(self.tilt, basis[2])
+        return basis
+
+    def concentrations(self, image: Any) -> Floats:
+        """Return an image's (H, W, 2) float32 hematoxylin and eosin, by least squares."""
+        density = cv2.LUT(as_rgb(image), density_table(self.white).T[None].copy())
+        return np.asarray(cv2.transform(density, np.linalg.pinv(self.vectors).T))
+
+    def only(self, stain: str) -> ColorTransform:
+        """Return the transform that shows `hematoxylin` or `eosin` alone, in its own color."""
+        if stain not in STAIN_NAMES:
+            raise OptionError(f"There is no stain '{stain}'. Choose {' or '.join(STAIN_NAMES)}.")
+        index = STAIN_NAMES.index(stain)
+        matrix = np.outer(np.linalg.pinv(self.vectors)[:, index], self.vectors[index])
+        return ColorTransform(stages=in_density(matrix, self.white, self.white, lowest=0))
+
+
+def densities(sample: ColorSample) -> Floats:
+    """Return the (3, N) optical densities of a sample's tissue."""
+    return sample.derived(_densities)
+
+
+def _densities(sample: ColorSample) -> Floats:
+    return densities_of(sample.colors, density_table(sample.white))
+
+
+def _moments(values: Floats) -> Floats:
+    """Return the (3, 3) mean products of three rows."""
+    return np.einsum("cn,dn->cd", values, values).astype(np.float64) / values.shape[1]
+
+
+def strong_densities(sample: ColorSample) -> Floats:
+    """Return the densities that are strong enough for their hue to be more than noise."""
+    density = densities(sample)
+    length = np.sqrt(np.einsum("cn,cn->n", density, density))
+    return density.compress(length >= min(_MIN_DENSITY, 0.99 * length.mean()), axis=1)
+
+
+def extreme_hues(density: Floats, percentile: float, moments: Floats | None = None) -> Floats:
+    """Return Macenko's (2, 3) vectors: the outermost hues of (3, N) densities in their plane.
+
+    The plane is that of the two leading eigenvectors of `moments`, by default the densities'.
+    """
+    _, axes = np.linalg.eigh(_moments(density) if moments is None else moments)
+    along = axes[:, 2] * np.sign(axes[:, 2].sum())
+    # Hematoxylin absorbs more red than eosin does, so it takes the larger angles.
+    across = axes[:, 1] * np.copysign(1, np.cross(along, axes[:, 1]) @ (0, 0, -1))
+    angles = np.sort(np.arctan2(*np.array([across, along], np.float32) @ density))
+    rank = round(percentile / 100 * (len(angles) - 1))
+    extremes = angles[[-1 - rank, rank]].astype(np.float64)
+    return np.outer(np.cos(extremes), along) + np.outer(np.sin(extremes), across)
+
+
+def lone_stain(sample: ColorSample, index: int, percentile: float) -> Stains:
+    """Measure a sample that shows only stain `index`. The other takes its typical vector."""
+    vectors = RUIFROK_STAINS.copy()
+    vectors[index] = densities(sample).mean(axis=1)
+    found = Stains.along(vectors, sample, percentile)
+    strengths = np.where(np.arange(2) == index, found.strengths, 0)
+    return Stains(found.vectors, strengths, found.white, np.zeros(2), found.scatter)
+
+
+def gains(own: Stains, wanted: Stains) -> Floats:
+    """Return the (2,) factors that match two stains' strengths."""
+    return np.clip(wanted.strengths / np.maximum(own.strengths, 1e-3), 1 / MAX_GAIN, MAX_GAIN)
+
+
+def residual_gain(own: Stains, wanted: Stains) -> float:
+    """Return how much to keep of what the stains do not explain, such as blood and noise.
+
+    It may be no wider than the reference's, and fades with eosin, or blood would turn brown.
+    """
+    return float(min(wanted.scatter / own.scatter, gains(own, wanted)[1], 1))
+
+
+def restain(own: Stains, wanted: Stains) -> tuple[Stage, ...]:
+    """Return the stages that exchange each stain that both sides have."""
+    shared = (own.strengths > 0) & (wanted.strengths > 1e-6)
+    goal = own.basis
+    goal[:2][shared] = (gains(own, wanted)[:, None] * wanted.basis[:2])[shared]
+    if shared.all():
+        goal[2] = wanted.basis[2] * residual_gain(own, wanted)
+    return in_density(np.linalg.solve(own.basis, goal), own.white, wanted.white)
+
+
+def in_density(
+    matrix: Floats, own_white: Floats | Rgb, white: Floats | Rgb, lowest: float = _DENSITY_RANGE[0]
+) -> tuple[Stage, ...]:
+    """Return the stages that apply a matrix to optical densities, cutting them at `lowest`."""
+    highest = _DENSITY_RANGE[1]
+    steps = np.linspace(lowest, highest, 512)[:, None]
+    return (
+        Curves(values=to_density(LEVELS[:, None], own_white)),
+        Matrix(matrix=matrix),
+        Curves(values=from_density(steps, white), low=lowest, high=highest),
+    )

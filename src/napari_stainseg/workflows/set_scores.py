@@ -1,0 +1,98 @@
+"""Every score of every method over a set of images, and how much each varies."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_stainseg import metrics
+from napari_stainseg.color.tissue import tissue_mask
+from napari_stainseg.errors import ImageError
+from napari_stainseg.io.opening import open_slide
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.normalization.normalizer import Normalizer
+from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.normalization.sampling import PATCH_SIDE, read_patches
+from napari_stainseg.pixels import Rgb
+from napari_stainseg.region import Region
+from napari_stainseg.workflows.comparison import Comparison
+
+_MAX_WHOLE_PIXELS = 2048**2
+_PATCHES = 16
+
+
+class ImageScores(NamedTuple):
+    """One image under one method. The last three compare with the truth, else the original."""
+
+    image: str
+    method: str
+    nmi: float
+    nmh: float
+    amce_alpha: float
+    amce_beta: float
+    contrast_difference: float
+    ssim: float
+    fsim: float
+    delta_e: float
+
+
+SCORE_NAMES = ("NMI", "NMH", "AMCE α", "AMCE β", "CD", "SSIM", "FSIM", "ΔE")
+
+
+def score_image(
+    path: Path,
+    truth: Path | None,
+    reference: Reference,
+    normalizers: Mapping[str, Normalizer],
+    *,
+    literal: bool = False,
+) -> Iterator[ImageScores]:
+    """Score an image under each method that suits it. A slide is scored on 16 patches."""
+    slide = open_slide(path)
+    true_slide = slide if truth is None else open_slide(truth)
+    if true_slide.shape != slide.shape:
+        raise ImageError(f"{path} and {truth} differ in size. The truth must be aligned with it.")
+    boxes = _scored_boxes(slide)
+    original, true = _mosaic(slide, boxes), _mosaic(true_slide, boxes)
+    comparison = Comparison.fit(slide, reference, normalizers)
+    mask = None if literal else tissue_mask(original, comparison.sample.white)
+    for method, transform in comparison.transforms.items():
+        image = transform.recolor(original)
+        yield ImageScores(
+            path.name,
+            method,
+            metrics.nmi(image, mask=mask, literal=literal),
+            metrics.nmh(image, mask=mask, literal=literal),
+            *metrics.amce(image, reference, mask=mask, literal=literal),
+            metrics.contrast_difference(original, image, mask=mask, literal=literal),
+            metrics.ssim(true, image, mask=mask, literal=literal),
+            metrics.fsim(true, image, mask=mask, literal=literal),
+            metrics.delta_e(true, image, mask=mask, literal=literal),
+        )
+    for method in comparison.refusals:
+        yield ImageScores(path.name, method, *[math.nan] * len(SCORE_NAMES))
+
+
+def summarize(rows: Sequence[ImageScores]) -> list[ImageScores]:
+    """Return three rows for each method: the mean, the deviation and the CV over the images."""
+    summary = []
+    for method in dict.fromkeys(row.method for row in rows):
+        columns = zip(*(row[2:] for row in rows if row.method == method), strict=True)
+        mean, deviation, cv, _ = zip(*map(metrics.variation, columns), strict=True)
+        named = {"mean": mean, "deviation": deviation, "CV": cv}
+        summary += [ImageScores(name, method, *values) for name, values in named.items()]
+    return summary
+
+
+def _scored_boxes(slide: Slide) -> list[Region]:
+    if slide.bounds.area <= _MAX_WHOLE_PIXELS:
+        return [slide.bounds]
+    boxes = list(read_patches(slide).pixels)
+    whole = [box for box in boxes if box.area == PATCH_SIDE**2] or boxes[:1]
+    return whole[:_PATCHES]
+
+
+def _mosaic(slide: Slide, boxes: list[Region]) -> Rgb:
+    return np.vstack([slide.read(box) for box in boxes])
