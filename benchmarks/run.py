@@ -20,6 +20,7 @@ def main(data: str, *names: str) -> None:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
     warnings.simplefilter("ignore")
+    os.environ.setdefault("POT_BACKEND_DISABLE_TENSORFLOW", "1")  # only StarDist needs it
     amx = "with" if get_host_cpu_features().get("amx-bf16") else "without"
     print(f"{os.cpu_count()} cores of {get_host_cpu_name()} {amx} AMX, on {platform.system()}")
     for name in names or BENCHMARKS:

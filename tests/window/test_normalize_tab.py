@@ -45,7 +45,8 @@ def test_previews_follow_references_and_options_but_a_pan_never_refits(user, mon
     tab, fits, fit = user.bench.normalize, [], Barycenter.stages
 
     def noting(*arguments):
-        fits.append(threading.current_thread())
+        if arguments[1] is not ss.Reference.builtin().samples[0]:  # the warm-up
+            fits.append(threading.current_thread())
         return fit(*arguments)
 
     monkeypatch.setattr(Barycenter, "stages", noting)

@@ -107,7 +107,8 @@ def _point_cloud(sample: ColorSample) -> Floats:
     cells = rgb_to_lab(sample.thinned(_COLORS_PER_POINT << _SPLITS)).T[:, None].copy()
     for _ in range(_SPLITS):
         _, count, size = cells.shape
-        widest = cells[cells.var(axis=2).argmax(axis=0), np.arange(count)]
+        # One axis for all cells keeps the points from depending on the luck of the sample.
+        widest = cells[cells.var(axis=2).sum(axis=1).argmax()]
         order = np.argpartition(widest, size // 2, axis=1) + size * np.arange(count)[:, None]
         cells = cells.reshape(3, -1).take(order.reshape(2 * count, -1), axis=1)
     return cells.mean(axis=2, dtype=np.float64).T.copy()

@@ -11,8 +11,6 @@ from napari_stainseg.normalization.options import StrengthPercentile
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.stains import densities, extreme_hues, gains, strong_densities
 
-_ROUNDS = 30
-_MAX_COLORS = 8192
 _SAME_STAINS = np.radians(3)
 """Stain vectors closer than about this come from one lab and scanner."""
 _NOISE_TO_PIGMENT = (0.15, 0.4)
@@ -32,9 +30,12 @@ class Vahadane(Deconvolution):
 
     def vectors(self, sample: ColorSample) -> Floats:
         """Factor the tissue's densities, starting from their outermost hues."""
-        density = densities(sample)
-        density = density[:, :: -(-density.shape[1] // _MAX_COLORS)].copy()
-        return factorize(density, extreme_hues(strong_densities(sample), 3), self.sparsity)
+        density, start = densities(sample), extreme_hues(strong_densities(sample), 3)
+        # Most of the way is gone on a few of the colors.
+        near = factorize(
+            density[:, :: density.shape[1] // 4096 + 1].copy(), start, self.sparsity, 24
+        )
+        return factorize(density, near, self.sparsity, 10)
 
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the restaining as a 3-D table, since concentrations stop at zero."""
@@ -84,10 +85,10 @@ def _chosen(both: Floats, along: Floats, alone: Floats) -> Floats:
     return (both > 0).any(axis=0) | (gain > gain[::-1])
 
 
-def factorize(density: Floats, vectors: Floats, sparsity: float) -> Floats:
+def factorize(density: Floats, vectors: Floats, sparsity: float, rounds: int) -> Floats:
     """Improve (2, 3) non-negative unit vectors for (3, N) densities, by alternating descent."""
     vectors = np.maximum(vectors, 0)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         amounts = concentrations(density, vectors, sparsity)
         products, targets = amounts @ amounts.T, amounts @ density.T
         for stain, other in ((0, 1), (1, 0)):

@@ -44,6 +44,7 @@ class Job(QObject):
         super().__init__(parent)
         self.title = title
         self._current: _Request | None = None
+        self._preparing: _Request | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="stainseg")
         self._reported.connect(self._on_reported)
         self._ended.connect(self._on_ended)
@@ -55,11 +56,16 @@ class Job(QObject):
 
     def start(self, work: Callable[[Progress], Any], deliver: Callable[[Any], None]) -> None:
         """Run `work` in place of any earlier request, then `deliver` on the GUI thread."""
-        if self._current:
-            self._current.cancelled.set()
+        for earlier in filter(None, (self._current, self._preparing)):
+            earlier.cancelled.set()
         self._current = _Request(work, deliver)
         self.busy_changed.emit(True)
         self._thread.submit(self._run, self._current)
+
+    def prepare(self, work: Callable[[Progress], Any]) -> None:
+        """Run `work` quietly, for its side effects, until it ends or `start` needs the thread."""
+        self._preparing = _Request(work, lambda result: None)
+        self._thread.submit(self._run, self._preparing)
 
     def cancel(self) -> None:
         """Stop the work at its next report of progress, and drop its result."""

@@ -24,7 +24,7 @@ from napari_stainseg.plugin.session import Session
 from napari_stainseg.plugin.side_by_side import SideBySide
 from napari_stainseg.plugin.stain_layers import StainLayers
 from napari_stainseg.progress import Progress
-from napari_stainseg.workflows.comparison import Comparison, Preview
+from napari_stainseg.workflows.comparison import Comparison, Preview, warm_up
 from napari_stainseg.workflows.scores import SCORE_ADVICE, Scores, method_title
 
 _PAN_MILLISECONDS = 120
@@ -51,6 +51,7 @@ class NormalizeTab(QWidget):
         self._after_fit = debouncer(self, 0, self._stop_if_nothing_shown)
         self._after_layers_changed = debouncer(self, 0, self.stop)
         self._create_controls()
+        self.fit_job.prepare(warm_up)
 
         session.recipe_changed.connect(self._on_recipe_changed)
         session.image_changed.connect(self._on_image_changed)

@@ -15,6 +15,7 @@ from napari_stainseg.plugin.nuclei_readout import NucleiReadout
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.progress import Progress
 from napari_stainseg.segmentation.result import Segmentation
+from napari_stainseg.workflows.scores import method_title
 
 MAX_VIEW_PIXELS = 40_000_000
 """At the model's resolution: 2.5 mm², a few seconds on a CPU."""
@@ -152,7 +153,7 @@ class SegmentTab(QWidget):
             self._session.set_mpp(self._session.image, mpp)
 
     def _show_method(self) -> None:
-        self.colors.setItemText(1, f"Normalized: {self._session.recipe.method.capitalize()}")
+        self.colors.setItemText(1, f"Normalized: {method_title(self._session.recipe.method)}")
 
 
 def _load_model(progress: Progress) -> dict[str, str]:

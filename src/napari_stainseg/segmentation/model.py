@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import torch
 from pydantic import Field
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from napari_stainseg.errors import FileError
 from napari_stainseg.files import PathLike, atomic_write, reading
@@ -58,7 +58,7 @@ class Model:
             for name, tensor in self.network.state_dict().items()
         }
         with atomic_write(path, overwrite=overwrite) as temporary:
-            save_file(tensors, temporary, {_METADATA_KEY: self.spec.model_dump_json()})
+            temporary.write_bytes(save(tensors, {_METADATA_KEY: self.spec.model_dump_json()}))
 
 
 def load_model(model: PathLike | Model = "default") -> Model:

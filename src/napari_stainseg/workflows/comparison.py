@@ -11,6 +11,7 @@ from napari_stainseg.io.planes import ReducedPlane
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.normalization.normalizer import Normalizer, notice
 from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.normalization.registry import make_normalizers
 from napari_stainseg.normalization.sampling import read_patches, sample_colors
 from napari_stainseg.pixels import Rgb
 from napari_stainseg.progress import Progress, portion, silent, track
@@ -121,3 +122,12 @@ class Comparison:
             (rows, columns),
             pixels[seen.within(box)],
         )
+
+
+def warm_up(progress: Progress = silent) -> None:
+    """Load every method's libraries and compiled loops, which takes seconds the first time."""
+    reference = Reference.builtin()
+    sample = reference.samples[0]
+    ColorSample.of(sample.colors[None])
+    for normalizer in track(list(make_normalizers().values()), progress):
+        normalizer.fit(sample, reference).recolor(sample.colors)
