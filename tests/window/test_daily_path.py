@@ -38,9 +38,9 @@ def test_the_five_steps_on_a_real_slide(user, cmu1, data, tmp_path):
             assert np.array_equal(cell.data, expected), name
 
     in_view = slide.read(visible_region(user.viewer, image))
-    shown = {name: [float(text) for text in row] for name, row in user.scores().items()}
+    shown = {name: [float(text or "nan") for text in row] for name, row in user.scores().items()}
     assert shown["original"][0] == pytest.approx(ss.metrics.nmh(in_view), abs=0.005)
-    assert shown["original"][1:3] == pytest.approx(
+    assert shown["original"][2:4] == pytest.approx(
         ss.metrics.amce(in_view, ss.Reference(path)), abs=0.3
     )
     assert shown["reference"][0] == pytest.approx(ss.metrics.nmh(ss.Reference(path)), abs=0.001)

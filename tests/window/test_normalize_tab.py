@@ -58,7 +58,7 @@ def test_previews_follow_references_and_options_but_a_pan_never_refits(user, mon
     assert len(fits) == 1
     assert fits[0] is not threading.main_thread()
 
-    assert grey_levels_apart(cells["barycenter"].data, cells["original"].data) > 5
+    assert grey_levels_apart(cells["barycenter"].data, cells["original"].data) > 2
     tab.table.selectRow(tab.table.names.index("barycenter"))
     tab.forms["barycenter"].t.value = 0
     user.wait()

@@ -25,7 +25,8 @@ def test_references_come_from_every_source_and_can_be_removed(user, sample, tmp_
     user.viewer.add_shapes([[[249, 469], [449, 769]]], shape_type="rectangle")
     user.click(tab.box_button)
 
-    assert names(tab) == ["Built-in H&E", "file", "<b>tile", "View of <b>tile", "Box of <b>tile"]
+    small_box = "Box of <b>tile\nA poor reference. It shows too little tissue to be typical."
+    assert names(tab) == ["Built-in H&E", "file", "<b>tile", "View of <b>tile", small_box]
     parts = [
         sample.image[:99],
         sample.image,

@@ -1,0 +1,30 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reference.md"])
+def test_the_examples_run(page, data, cmu1, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(cmu1, "slide.svs")
+    for lab, name in (("a", "vivid"), ("b", "dark")):
+        shutil.copy(data / f"tiles/template_{name}.png", f"lab_{lab}.png")
+    names = {}
+    exec(
+        "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)), names
+    )
+    assert names["labels"].max() > 50
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+        if heading:
+            text = (page.parent / target).read_text("utf-8").lower()
+            assert f"# {heading.replace('-', ' ')}" in text, heading
