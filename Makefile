@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: run test lint wheel-test benchmark model screenshot
+.PHONY: run test lint wheel-test benchmark models screenshot
 
 run: .venv/installed
 	@sh .ci/screen-packages window
@@ -28,8 +28,38 @@ wheel-test: .venv/installed
 benchmark: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(DATA) $(ONLY)
 
-model: .venv/installed
-	$(BIN)/python -m napari_stainseg.training.default_model $(DATA)/nuclei checkpoints/default.safetensors
+# The shipped models, rebuilt in checkpoints/. Each step resumes if it is killed.
+NUCLEI := $(DATA)/nuclei
+TEMPLATE := $(NUCLEI)/monuseg-train/images/TCGA-E2-A14V-01Z-00-DX1.png
+TRAIN := $(BIN)/stainseg train $(foreach set,monuseg-train tnbc,$(NUCLEI)/$(set)/images $(NUCLEI)/$(set)/labels) \
+	--table $(NUCLEI)/manifest.csv \
+	--credit 'MoNuSeg (Kumar et al. 2017, 2020) and TNBC (Naylor et al. 2019). CC BY-NC-SA 4.0. For research, not diagnosis.'
+FINISH := $(TRAIN) --from checkpoints/base.safetensors --steps 3500 --rate 0.002
+MEMBERS := default histogram reinhard khan macenko cyclegan
+
+models: checkpoints/default.safetensors checkpoints/ensemble.safetensors
+
+checkpoints/base.safetensors: | .venv/installed
+	$(TRAIN) --augment geometry,stain,artifacts,scanner --out $@
+
+checkpoints/default.safetensors: | checkpoints/base.safetensors
+	$(FINISH) --seed 1 --out $@
+
+checkpoints/many-labs-gan.safetensors: | .venv/installed
+	$(BIN)/stainseg train-cyclegan $(NUCLEI)/monuseg-train/images $(NUCLEI)/tnbc/images --reference $(TEMPLATE) --out $@
+
+checkpoints/cyclegan.safetensors: checkpoints/many-labs-gan.safetensors | checkpoints/base.safetensors
+	$(FINISH) --seed 6 --normalizer cyclegan --option model=$< --out $@
+
+SEED.histogram := 2
+SEED.reinhard := 3
+SEED.khan := 4
+SEED.macenko := 5
+$(patsubst %,checkpoints/%.safetensors,histogram reinhard khan macenko): checkpoints/%.safetensors: | checkpoints/base.safetensors
+	$(FINISH) --seed $(SEED.$*) --normalizer $* --out $@
+
+checkpoints/ensemble.safetensors: $(MEMBERS:%=checkpoints/%.safetensors)
+	$(BIN)/stainseg assemble $^ --out $@
 
 screenshot: .venv/installed
 	xvfb-run -a -s '-screen 0 1600x1000x24' $(BIN)/python docs/screenshots.py $(DATA)

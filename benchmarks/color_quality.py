@@ -7,12 +7,12 @@ from unittest.mock import patch
 
 import numpy as np
 import peers
-from measuring import grey_levels_apart, print_table, real_image, verdict
+from measuring import CLASSICAL, grey_levels_apart, print_table, real_image, verdict
 
 import napari_stainseg as ss
 from napari_stainseg.color.spaces import lab_to_rgb, rgb_to_lab
 from napari_stainseg.color.stages import Table
-from napari_stainseg.normalization.registry import DEFAULT_METHOD, METHODS
+from napari_stainseg.normalization.registry import DEFAULT_METHOD
 
 SLIDES = range(5)
 PACKAGES = {"torchstain": "torchstain", "tiatoolbox": "TIAToolbox"}
@@ -63,7 +63,7 @@ def _ours(method, reference, **options):
 
 def _scanner_pairs(aperio, hamamatsu):
     normalizers = {"none": lambda reference: np.copy}
-    normalizers |= {method: partial(_ours, method) for method in METHODS}
+    normalizers |= {method: partial(_ours, method) for method in CLASSICAL}
     normalizers |= {
         f"{package} {method}": make
         for method, packages in peers.PACKAGES.items()
@@ -100,7 +100,7 @@ def _scanner_pairs(aperio, hamamatsu):
 def _references(aperio, hamamatsu):
     """Nadeem's Table 1 and Figure 4: every other slide, and every two, as the reference."""
     references = [ss.Reference(half) for half in hamamatsu[:, 1]]
-    variants = {method: (method, {}) for method in METHODS}
+    variants = {method: (method, {}) for method in CLASSICAL}
     as_published = {"weights": "paper", "transport": "sinkhorn"}
     variants["barycenter, equal weights and Sinkhorn"] = "barycenter", as_published
     for name, (method, options) in variants.items():
@@ -144,7 +144,7 @@ def _directly(colors, source, reference, method):
 
 def _approximations(images, reference):
     slides, everything = list(map(ss.Slide.from_arrays, images)), ss.Sampling(colors=1 << 20)
-    for method in METHODS:
+    for method in CLASSICAL:
         errors = []
         for slide in slides:
             colors = slide.read().reshape(-1, 3)[::13].copy()

@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 
 import peers
-from measuring import best_seconds, print_table, real_image, verdict
+from measuring import CLASSICAL, best_seconds, print_table, real_image, verdict
 
 import napari_stainseg as ss
-from napari_stainseg.normalization.registry import METHODS
 
 TIMES_THE_FASTEST = {"macenko": 10, "vahadane": 10, "ruifrok": 10, "reinhard": 5, "histogram": 5}
 
@@ -39,7 +38,7 @@ def run(data: Path) -> None:
 def _against_peers(image, template):
     reference, side, rounds = ss.Reference(template), len(image), 2 if len(image) > 1024 else 5
     found = {}
-    for method in sorted(METHODS, key=lambda name: name != "macenko"):
+    for method in sorted(CLASSICAL, key=lambda name: name != "macenko"):
         packages = peers.PACKAGES.get(method, {})
         calls = {name: partial(make(template), image.copy()) for name, make in packages.items()}
         calls["ours"] = partial(ss.normalize, image, reference, method)
@@ -64,7 +63,7 @@ def _against_peers(image, template):
 
 
 def _applying(image, reference):
-    for method in METHODS:
+    for method in CLASSICAL:
         transform = ss.fit(image, reference, method)
         rate = image.size / 3e6 / best_seconds({"": partial(transform, image)})[""]
         tracemalloc.start()  # it sees the arrays of numpy, numba and OpenCV alike

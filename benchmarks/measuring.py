@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import napari_stainseg as ss
+from napari_stainseg.normalization.registry import make_normalizers
 
+CLASSICAL = list(make_normalizers())
 missed: list[str] = []
 
 

@@ -14,11 +14,12 @@ import measuring
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
 BENCHMARKS = ("color_speed", "color_quality", "nuclei", "commands", "gpu")
+ON_REQUEST = ("kumar", "cyclegan")
 
 
 def main(data: str, *names: str) -> None:
-    if unknown := set(names) - set(BENCHMARKS):
-        sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    if unknown := set(names) - set(known := BENCHMARKS + ON_REQUEST):
+        sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(known)}.")
     warnings.simplefilter("ignore")
     os.environ.setdefault("POT_BACKEND_DISABLE_TENSORFLOW", "1")  # only StarDist needs it
     amx = "with" if get_host_cpu_features().get("amx-bf16") else "without"

@@ -1,6 +1,10 @@
 import numpy as np
 
 import napari_stainseg as ss
+from napari_stainseg.normalization.registry import make_normalizers
+
+CLASSICAL = list(make_normalizers())
+"""The methods that need no training."""
 
 HUGE_SHAPE = (80_000, 100_000)
 HUGE_TILE = 512

@@ -17,6 +17,7 @@ from napari_stainseg.errors import (
     StainSegError,
     TooLargeError,
 )
+from napari_stainseg.version import __version__
 
 if TYPE_CHECKING:
     from napari_stainseg import augment, metrics
@@ -32,13 +33,14 @@ if TYPE_CHECKING:
     from napari_stainseg.normalization.stain_classifier import StainClassifier
     from napari_stainseg.normalization.stains import Stains
     from napari_stainseg.region import Region
+    from napari_stainseg.segmentation.model import assemble, load_model
     from napari_stainseg.segmentation.pipeline import segment
     from napari_stainseg.segmentation.result import Segmentation
+    from napari_stainseg.training.cyclegan import run_cyclegan, train_cyclegan
+    from napari_stainseg.training.nuclei import train
     from napari_stainseg.workflows.batch import run
     from napari_stainseg.workflows.phantom import phantom
     from napari_stainseg.workflows.recipe import Recipe
-
-__version__ = "0.1.0"
 
 __all__ = [
     "ColorTransform",
@@ -59,10 +61,13 @@ __all__ = [
     "StainSegError",
     "Stains",
     "TooLargeError",
+    "__version__",
+    "assemble",
     "augment",
     "check_reference",
     "estimate_stains",
     "fit",
+    "load_model",
     "metrics",
     "normalize",
     "open_slide",
@@ -70,8 +75,11 @@ __all__ = [
     "rank_references",
     "read_labels",
     "run",
+    "run_cyclegan",
     "segment",
     "tissue_mask",
+    "train",
+    "train_cyclegan",
     "write_labels",
 ]
 
@@ -85,17 +93,22 @@ _HOMES = {
     "Slide": "io.slide",
     "StainClassifier": "normalization.stain_classifier",
     "Stains": "normalization.stains",
+    "assemble": "segmentation.model",
     "check_reference": "normalization.choosing",
     "estimate_stains": "normalization.fitting",
     "fit": "normalization.fitting",
+    "load_model": "segmentation.model",
     "normalize": "normalization.fitting",
     "open_slide": "io.opening",
     "phantom": "workflows.phantom",
     "rank_references": "normalization.choosing",
     "read_labels": "io.labels",
     "run": "workflows.batch",
+    "run_cyclegan": "training.cyclegan",
     "segment": "segmentation.pipeline",
     "tissue_mask": "color.tissue",
+    "train": "training.nuclei",
+    "train_cyclegan": "training.cyclegan",
     "write_labels": "io.labels",
 }
 

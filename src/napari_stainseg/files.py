@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from napari_stainseg.errors import FileError, OutputExistsError, StainSegError, TooLargeError
+from napari_stainseg.errors import (
+    FileError,
+    OptionError,
+    OutputExistsError,
+    StainSegError,
+    TooLargeError,
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -17,6 +23,12 @@ def check_writable(path: PathLike, *, overwrite: bool) -> None:
         raise OutputExistsError(
             f"{path} already exists. Choose another name, or ask to overwrite it."
         )
+
+
+def check_not_an_input(out: Path, *inputs: Path) -> None:
+    """Refuse to replace an input, which asking to overwrite is not meant to allow."""
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise OptionError(f"{out} is one of the inputs. Choose another name for the output.")
 
 
 @contextmanager

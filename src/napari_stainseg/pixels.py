@@ -18,6 +18,10 @@ MAX_PIXELS = 1 << 30
 """The most pixels that are ever held in one array."""
 
 
+_DEPTHS = ((0, 1), (16, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
+"""The dimmest peak that a float image may have at each scale, and the scale."""
+
+
 def check_size(shape: tuple[int, ...]) -> None:
     """Refuse a height and width that are too large to hold in memory."""
     if shape[0] * shape[1] > MAX_PIXELS:
@@ -58,7 +62,7 @@ def is_channels_first(shape: tuple[int, ...]) -> bool:
 
 
 def full_scale(image: NDArray[Any]) -> float:
-    """Find the value that means white: 1 for floats in 0..1, else that of 8, 12 or 16 bits.
+    """Find the value that means white: 1 for floats in 0..1, else that of 8 to 16 bits.
 
     Brightfield images are bright, so the brightest color shows the depth that is in use.
     """
@@ -70,7 +74,7 @@ def full_scale(image: NDArray[Any]) -> float:
     # Resampling overshoots a float image's range a little. Floats that peak at a few units
     # have been standardized, and their colors cannot be recovered.
     slack = 0.2 if is_float else 0
-    for dimmest, scale in ((0, 1), (16, 255), (0, 4095), (0, 65535))[0 if is_float else 1 :]:
+    for dimmest, scale in _DEPTHS[0 if is_float else 1 :]:
         if brightest <= scale * (1 + slack):
             if colors.min() >= -slack * scale and (brightest >= dimmest or not is_float):
                 return scale
@@ -79,8 +83,26 @@ def full_scale(image: NDArray[Any]) -> float:
         raise ImageError("This image holds NaN values. Replace them, with white for example.")
     raise ImageError(
         f"This image's values run from {colors.min():g} to {brightest:g}. "
-        "Give floats in 0..1, or integers of 8, 12 or 16 bits."
+        "Give floats in 0..1, or integers of 8 to 16 bits."
     )
+
+
+def lazy_scale(image: Any) -> float:
+    """Find the `full_scale` of a large (H, W, C) array from pieces spread over it."""
+    if image.dtype == np.uint8:
+        return 255
+    rows, columns = (
+        np.unique(np.linspace(0, side, 7)[1:-1].astype(int)) for side in image.shape[:2]
+    )
+    pieces = [
+        np.asarray(image[max(row - 64, 0) : row + 64, max(column - 64, 0) : column + 64])
+        for row in rows.tolist()
+        for column in columns.tolist()
+    ]
+    colors = np.concatenate([piece.reshape(-1, piece.shape[-1]) for piece in pieces])
+    if colors[:, :3].any():
+        return full_scale(colors)
+    return 1 if image.dtype.kind == "f" else min(np.iinfo(image.dtype).max, 65535)
 
 
 def as_rgb(image: Any, *, scale: float | None = None) -> Rgb:
@@ -104,7 +126,10 @@ def as_rgb(image: Any, *, scale: float | None = None) -> Rgb:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.dtype != np.uint8:
         found = full_scale(pixels)
-        pixels = np.clip(pixels * np.float32(255 / (scale or found)) + 0.5, 0, 255).astype(np.uint8)
+        scales = [scale or found] * pixels.shape[2]
+        if len(scales) == 4 and pixels.dtype.kind == "f" and pixels[..., 3].max(initial=0) <= 1:
+            scales[3] = 1
+        pixels = np.clip(pixels * np.divide(255, scales, dtype="f4") + 0.5, 0, 255).astype(np.uint8)
     if pixels.shape[2] == 4:
         pixels = _over_white(pixels)
     return np.ascontiguousarray(pixels)

@@ -1,6 +1,9 @@
 """Immutable, validated values that are stored as plain JSON."""
 
+import base64
+import zlib
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -34,6 +37,21 @@ def frozen_array(dtype: DTypeLike, *shape: int | None) -> Callable[[Any], NDArra
         return array
 
     return validate
+
+
+def pack_bytes(data: bytes) -> str:
+    """Compress an array's bytes into text, where a list of numbers would be too long."""
+    return base64.b64encode(zlib.compress(data, 1)).decode()
+
+
+def unpack_bytes(text: str, limit: int) -> bytes:
+    """Invert `pack_bytes`, up to a `limit` of bytes."""
+    unpacker = zlib.decompressobj()
+    with suppress(zlib.error):
+        data = unpacker.decompress(base64.b64decode(text, validate=True), limit + 1)
+        if unpacker.eof:
+            return data
+    raise ValueError("the numbers are damaged")
 
 
 class Record(BaseModel):

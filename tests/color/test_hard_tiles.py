@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from helpers import glass, grey_levels_apart, stained
+from helpers import CLASSICAL, glass, grey_levels_apart, stained
 from skimage.color import rgb2hed, rgb2hsv
 
 import napari_stainseg as ss
 from napari_stainseg.normalization.registry import METHODS
 
-pytestmark = pytest.mark.parametrize("method", METHODS)
+pytestmark = pytest.mark.parametrize("method", CLASSICAL)
 
 
 def test_a_source_without_tissue_is_unchanged(method):
@@ -99,9 +99,21 @@ def test_green_and_blue_ink_keep_their_color(sample, method, ink):
     assert grey_levels_apart(ss.normalize(image, method=method)[200:300], image[200:300]) < 1
 
 
-def test_real_blue_ink_stays_blue(tile, method):
-    ink = ss.normalize(tile("pen_blue_over_tissue"), method=method)[128:, :100]
-    assert np.median(rgb2hsv(ink)[..., 0]) * 360 < 245  # hematoxylin is at 260 and beyond
+def test_real_blue_ink_stays_as_it_is(tile, method):
+    image = tile("pen_blue_over_tissue")
+    assert grey_levels_apart(ss.normalize(image, method=method)[:, :50], image[:, :50]) < 3
+
+
+@pytest.mark.parametrize("name", ["camelyon17_centre1", "camelyon17_centre3", "blood_dark"])
+def test_clipped_blacks_stay_the_darkest(tile, method, name):
+    before, after = tile(name).mean(2), ss.normalize(tile(name), method=method).mean(2)
+    assert np.percentile(after[(before < 35) & ss.tissue_mask(tile(name))], 98) < np.median(after)
+
+
+def test_black_padding_is_neither_tissue_nor_fluorescence(tile, method):
+    image = tile("template_dark")
+    padded = ss.normalize(np.vstack([image, 0 * image]), method=method)
+    assert grey_levels_apart(padded[:500], ss.normalize(image, method=method)) < 2
 
 
 @pytest.mark.parametrize("noise", [1, 3])

@@ -4,7 +4,8 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from helpers import grey_levels_apart, stained
+import torchstain
+from helpers import CLASSICAL, grey_levels_apart, stained
 from skimage.color import lab2rgb, rgb2lab
 from skimage.exposure import match_histograms
 from sklearn.cluster import KMeans
@@ -15,7 +16,7 @@ import napari_stainseg as ss
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.tissue import tissue_mask
 from napari_stainseg.normalization import clustering
-from napari_stainseg.normalization.registry import DEFAULT_METHOD, METHODS
+from napari_stainseg.normalization.registry import DEFAULT_METHOD
 from napari_stainseg.normalization.vahadane import concentrations
 
 
@@ -173,7 +174,7 @@ def test_khans_classifier_learns_from_labelled_images(sample, tmp_path):
         ss.StainClassifier.train(images[:1], [classes % 3])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CLASSICAL)
 def test_every_method_beats_no_normalization_on_the_scanner_pairs(scanner_pairs, method):
     errors = [
         ss.metrics.delta_e(truth, ss.normalize(source, reference, method), literal=True)
@@ -241,3 +242,36 @@ def test_a_barycenters_mean_is_the_weighted_mean_of_the_means(pair, tile, option
 def test_a_wrong_method_or_option_is_explained(sample, method, options, cause):
     with pytest.raises(ss.OptionError, match=cause):
         ss.normalize(sample.image, method=method, **options)
+
+
+def test_t_holds_for_an_image_with_one_stain(tile):
+    image = tile("eosin_only")
+    still, half, full = (
+        grey_levels_apart(ss.normalize(image, method="barycenter", t=t), image) for t in (0, 0.5, 1)
+    )
+    assert still < 0.3
+    assert half == pytest.approx(full / 2, rel=0.25)
+
+
+@pytest.mark.parametrize("method", ["macenko", "reinhard"])
+def test_the_torchstain_preset_matches_torchstain(tile, method):
+    source, reference = tile("torn_tissue"), tile("template_vivid")
+    peer = getattr(torchstain.normalizers, f"{method.capitalize()}Normalizer")(backend="numpy")
+    peer.fit(reference)
+    expected = peer.normalize(source)[0] if method == "macenko" else peer.normalize(source)
+    assert (
+        grey_levels_apart(ss.normalize(source, reference, method, preset="torchstain"), expected)
+        < 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "tiatoolbox_gives"),
+    [
+        ("macenko", [196.3, 160.3, 190.6, 37.5, 56.1, 43.6]),
+        ("reinhard", [182.3, 120.3, 161.3, 25.9, 38.4, 19.8]),
+    ],
+)
+def test_the_tiatoolbox_preset_has_tiatoolboxs_moments(tile, method, tiatoolbox_gives):
+    result = ss.normalize(tile("torn_tissue"), tile("template_vivid"), method, preset="tiatoolbox")
+    assert [*result.mean((0, 1)), *result.std((0, 1))] == pytest.approx(tiatoolbox_gives, abs=0.8)

@@ -58,7 +58,7 @@ def test_bad_weights_are_refused(sample, weights):
         (lambda text: '{"type": "FeatureCollection"}', "not a reference"),
         (lambda text: json.dumps(json.loads(text) | {"version": 2, "more": 1}), "newer"),
         (lambda text: text.replace('"white":[', '"white":[1,'), "white"),
-        (lambda text: text.replace('"colors":"', '"colors":"AAAA'), "colors are damaged"),
+        (lambda text: text.replace('"colors":"', '"colors":"AAAA'), "numbers are damaged"),
     ],
 )
 def test_a_bad_reference_file_is_explained(tmp_path, edit, cause):

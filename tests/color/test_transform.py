@@ -4,14 +4,13 @@ import dask.array
 import numpy as np
 import pytest
 import torch
-from helpers import grey_levels_apart
+from helpers import CLASSICAL, grey_levels_apart
 from PIL import Image, ImageFilter
 
 import napari_stainseg as ss
 from napari_stainseg.color.ease import Ease
 from napari_stainseg.color.stages import Curves, Matrix, Table
 from napari_stainseg.color.tensors import full_table, look_up
-from napari_stainseg.normalization.registry import METHODS
 
 COLORS = np.random.default_rng(0).integers(0, 256, (20000, 3), np.uint8)
 CORNERS = np.array(np.meshgrid(*[[0, 255]] * 3), np.uint8).reshape(3, -1).T
@@ -31,7 +30,7 @@ def random_stages(kind, rng):
 @pytest.mark.parametrize("kind", ["curves", "matrix", "table"])
 def test_kernels_round_the_exact_result(kind, seed):
     stages = random_stages(kind, np.random.default_rng(seed))
-    ease = Ease(white=[240, 238, 243], full_density=0.2, greenest=0.3)
+    ease = Ease(white=[240, 238, 243], full_density=0.2, greenest=(0.1, 0.3))
     transform = ss.ColorTransform(stages=stages, ease=ease if seed else None)
     colors = np.vstack([COLORS, CORNERS])
     error = np.abs(transform.recolor(colors) - transform.exact(colors))
@@ -103,12 +102,13 @@ def test_a_dask_array_stays_lazy_and_has_no_seams(sample):
 def test_a_dark_chunk_of_a_16_bit_image_keeps_its_depth(sample):
     image = sample.image.copy()
     image[:64, :64] //= 20
+    image[200:330, 200:330] = 0
     transform = ss.fit(image)
     lazy = dask.array.from_array(image.astype(np.uint16) * 257, (64, 64, 3))
     assert np.array_equal(transform(lazy).compute(), transform(image))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CLASSICAL)
 def test_a_transform_survives_a_file_and_another_process(sample, method, tmp_path):
     transform = ss.fit(sample.image, method=method)
     expected = transform(sample.image)

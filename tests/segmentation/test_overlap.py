@@ -50,3 +50,22 @@ def test_empty_masks(score):
 def test_what_is_not_a_matching_mask_is_refused(labels):
     with pytest.raises(ss.ImageError):
         dice(np.ones((3, 3)), labels)
+
+
+def test_every_score_of_a_worked_example():
+    truth, labels = np.array([[1, 1, 1, 0, 2, 0, 0, 0]]), np.array([[0, 5, 5, 0, 0, 0, 6, 6]])
+    expected = {"dice": 4 / 8, "jaccard": 2 / 6, "extra_fraction": 2 / 4, "precision": 2 / 4}
+    expected |= {"recall": 2 / 4, "aji": 2 / 6, "pq": 1 / 3, "detection_f1": 1 / 2}
+    assert ss.metrics.nuclei_scores(truth, labels)._asdict() == pytest.approx(expected)
+    assert {name: getattr(ss.metrics, name)(truth, labels) for name in expected} == pytest.approx(
+        expected
+    )
+
+
+def test_a_sets_mean_leaves_out_what_is_undefined():
+    empty, one = np.zeros((3, 3), int), np.eye(3, dtype=int)
+    scores = [
+        ss.metrics.nuclei_scores(*pair) for pair in ((one, one), (one, empty), (empty, empty))
+    ]
+    mean = ss.metrics.mean_scores(scores)
+    assert (mean.dice, mean.recall, mean.precision) == (0.5, 0.5, 1)

@@ -24,16 +24,41 @@ def test_the_phantom_is_segmented_well(sample, labels):
     assert ss.metrics.aji(sample.labels, labels) > 0.8
 
 
-def test_the_shipped_model_keeps_its_scores_on_monuseg(data):
-    scores = []
-    for image in sorted((data / "nuclei/monuseg-test/images").iterdir()):
-        truth, found = (
-            ss.read_labels(image.parents[1] / "labels" / image.name),
-            ss.segment(image, 0.25),
+def test_the_shipped_models_keep_their_scores_on_monuseg(data):
+    images = sorted((data / "nuclei/monuseg-test/images").iterdir())
+    truths = [ss.read_labels(image.parents[1] / "labels" / image.name) for image in images]
+    default, ensemble = (
+        ss.metrics.mean_scores(
+            [
+                ss.metrics.nuclei_scores(truth, ss.segment(image, 0.25, model))
+                for truth, image in zip(truths, images, strict=True)
+            ]
         )
-        scores.append([ss.metrics.dice(truth, found), ss.metrics.aji(truth, found)])
-    assert len(scores) == 14
-    assert (np.mean(scores, axis=0) >= [0.81, 0.64]).all()
+        for model in ("default", "ensemble")
+    )
+    assert len(images) == 14
+    assert default.dice >= 0.81
+    assert ensemble.aji > default.aji >= 0.663
+    assert ensemble.pq > default.pq >= 0.638
+
+
+@pytest.mark.parametrize("name", ["TCGA-E2-A1B5", "TCGA-21-5786", "TCGA-G9-6356"])
+def test_real_tissue_gives_the_same_count_at_half_the_magnification(data, name):
+    image = ss.open_slide(next((data / "nuclei/monuseg-train/images").glob(f"{name}*"))).read()
+    halved = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    assert ss.segment(halved, 0.5).max() == pytest.approx(ss.segment(image, 0.25).max(), rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [(1025, 513), (256, 256), (20, 20)])
+def test_a_nucleus_on_the_corner_of_four_chunks_is_found_once_and_whole(sample, labels, shape):
+    areas = np.bincount(labels[100:-100, 100:-100].ravel(), minlength=labels.max() + 1)
+    chosen = np.flatnonzero((areas > 200) & (areas == np.bincount(labels.ravel())))
+    center = np.argwhere(labels == chosen[areas[chosen].argmin()]).mean(0).astype(int)
+    at = min(128, shape[0] // 2)
+    image = np.roll(np.tile(sample.image, (3, 2, 1)), at - center, (0, 1))[: shape[0], : shape[1]]
+    chunked, whole = (ss.segment(image, 0.25, chunk=chunk) for chunk in (128, None))
+    assert len(set(chunked[at - 2 : at + 2, at - 2 : at + 2].ravel()) - {0}) == 1
+    assert ss.metrics.pq(whole, chunked) > 0.995
 
 
 @pytest.mark.parametrize("mpp", [0.125, 0.25, 0.34, 0.5])
@@ -73,7 +98,7 @@ def test_the_halo_covers_all_that_an_output_depends_on():
 def test_the_folded_low_precision_network_agrees_with_the_plain_one(sample):
     with torch.no_grad():
         batch = torch.tensor(sample.image).permute(2, 0, 1)[None].float()
-        plain = load_model().network(batch).sigmoid()[0, 0].numpy()
+        plain = load_model().networks[0](batch).sigmoid()[0, 0].numpy()
     fast = ss.Recipe().segment(sample.image, mpp=0.25, keep_maps=True).maps["nucleus"] / 255
     assert np.abs(fast - plain).mean() < 0.003
 
@@ -97,9 +122,20 @@ def test_glass_of_any_shape_has_no_nuclei(shape, mpp):
     assert same_nuclei(ss.segment(glass(shape), mpp), np.zeros(shape, int))
 
 
-@pytest.mark.parametrize("name", ["background_blank", "pen_green_no_tissue"])
-def test_real_glass_and_pen_have_no_nuclei(tile, name):
-    assert ss.segment(tile(name), 0.5).max() == 0
+@pytest.mark.parametrize("model", ["default", "ensemble"])
+def test_real_glass_pen_and_a_coverslip_edge_have_no_nuclei(tile, model):
+    edge = cv2.line(tile("background_blank").copy(), (0, 90), (511, 400), (70, 66, 75), 5)
+    for image in (tile("background_blank"), tile("pen_green_no_tissue"), cv2.blur(edge, (3, 3))):
+        assert ss.segment(image, 0.5, model).max() == 0
+
+
+def test_a_vessel_full_of_blood_has_no_nuclei(tile):
+    image = tile("blood_bright")[450:850, 450:800]
+    blood = (
+        cv2.erode(np.uint8((image[..., 0] > 220) & (image[..., 1] < 130)), np.ones((15, 15))) > 0
+    )
+    assert blood.sum() > 5000
+    assert (ss.segment(image, 0.5)[blood] > 0).mean() < 0.01
 
 
 @pytest.mark.parametrize(
@@ -125,7 +161,21 @@ def test_a_whole_huge_slide_is_refused_before_anything_is_read(huge_slide, tiles
     assert not tiles_read
 
 
-def test_running_out_of_memory_is_said_in_words(sample, monkeypatch):
+def test_the_job_goes_on_in_smaller_pieces_when_memory_runs_out(sample, labels, monkeypatch):
+    forward, failures = NucleusNet.forward, []
+
+    def cramped(network, batch):
+        if max(batch.shape) > 330:
+            failures.append(batch.shape)
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(network, batch)
+
+    monkeypatch.setattr(NucleusNet, "forward", cramped)
+    assert ss.metrics.pq(labels, ss.segment(sample.image, 0.25)) > 0.995
+    assert len(failures) == 2
+
+
+def test_running_out_of_memory_for_good_is_said_in_words(sample, monkeypatch):
     def fail(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
@@ -144,6 +194,7 @@ def test_the_automatic_device(monkeypatch, gpus, mps, expected):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-def test_cuda_finds_the_cpus_nuclei(sample):
-    on_cpu, on_gpu = (ss.segment(sample.image, 0.25, device=name) for name in ("cpu", "cuda"))
+@pytest.mark.parametrize("model", ["default", "ensemble"])
+def test_cuda_finds_the_cpus_nuclei(sample, model):
+    on_cpu, on_gpu = (ss.segment(sample.image, 0.25, model, name) for name in ("cpu", "cuda"))
     assert ss.metrics.pq(on_cpu, on_gpu) > 0.98

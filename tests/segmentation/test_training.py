@@ -1,15 +1,42 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
+from helpers import grey_levels_apart
+from PIL import Image
 from safetensors.torch import save_file
 
 import napari_stainseg as ss
 from napari_stainseg.segmentation.catalog import model_path
-from napari_stainseg.segmentation.model import Model, ModelSpec, load_model
-from napari_stainseg.training.augmentation import random_crop
-from napari_stainseg.training.examples import Example
-from napari_stainseg.training.loop import Schedule, train_network
+from napari_stainseg.segmentation.network import NucleusNet
+from napari_stainseg.training.augmentation import AUGMENTATIONS, DEFAULT_AUGMENTATIONS, Cropper
+from napari_stainseg.training.datasets import find_labelled, split
+from napari_stainseg.training.distillation import distill
+from napari_stainseg.training.gan_networks import Discriminator, Generator
+from napari_stainseg.training.negatives import NEGATIVES
 from napari_stainseg.training.targets import target_maps
+
+QUICK = {"mpp": 0.25, "batch": 4, "crop": 64, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    """Two tiles each of three patients, labelled by masks and by GeoJSON."""
+    images, labels = (tmp_path_factory.mktemp(name) for name in ("images", "labels"))
+    for seed, name in enumerate(f"{who}_{n}" for who in ("Ann", "Bob", "Cy") for n in (1, 2)):
+        phantom = ss.phantom(160, seed=seed)
+        Image.fromarray(phantom.image).save(images / f"{name}.png")
+        ss.write_labels(labels / f"{name}.{'png' if seed % 2 else 'geojson'}", phantom.labels)
+    return images, labels
+
+
+def kill_at(fraction):
+    def progress(done):
+        if done > fraction:
+            raise KeyboardInterrupt
+
+    return progress
 
 
 def test_touching_nuclei_get_a_boundary_and_separate_peaks():
@@ -21,40 +48,142 @@ def test_touching_nuclei_get_a_boundary_and_separate_peaks():
     assert np.flatnonzero(distance == 255).tolist() == [10, 25]
 
 
-def test_crops_keep_their_targets_on_the_nuclei(sample):
-    rng, targets = np.random.default_rng(0), target_maps(sample.labels)
+@pytest.mark.parametrize("names", [(), DEFAULT_AUGMENTATIONS, tuple(AUGMENTATIONS)])
+def test_crops_keep_their_targets_on_the_nuclei(sample, names):
+    rng, targets, cropper = np.random.default_rng(0), target_maps(sample.labels), Cropper(names)
     contrasts = []
-    for _ in range(30):
-        image, maps = random_crop(sample.image, targets, 128, rng)
+    for _ in range(20):
+        image, maps = cropper(sample.image, targets, 128, rng)
         inside = maps[..., 0] > 127
         if inside.sum() > 200:
             contrasts.append(image[~inside, 0].mean() - image[inside, 0].mean())
-    assert np.median(contrasts) > 60
+    assert np.median(contrasts) > 50
 
 
-def test_training_learns_and_a_killed_run_resumes_to_the_same_model(sample, tmp_path):
-    schedule = Schedule(steps=160, batch=4, crop=64, checkpoint_every=20)
+@pytest.mark.parametrize("kind", NEGATIVES)
+def test_what_a_negative_covers_is_no_nucleus(kind):
+    image, targets = (
+        np.full((128, 128, 3), (0, 0, 250), np.uint8),
+        np.full((128, 128, 3), 255, "u1"),
+    )
+    crops = [NEGATIVES[kind](image, targets, np.random.default_rng(seed)) for seed in range(6)]
+    painted, left = np.array(crops)[..., 0].swapaxes(0, 1)
+    assert (left[painted > 150] < 128).mean() > 0.99
+    assert (left[painted == 0] > 240).mean() > 0.99
 
-    def train(name, on_step=lambda step, loss: None):
-        arguments = {"mpp": 0.25, "checkpoint": tmp_path / name, "device": "cpu"}
-        return train_network([Example(*sample)], schedule, on_step=on_step, **arguments)
 
-    def kill(step, loss):
-        if step == 145:
-            raise KeyboardInterrupt
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a_1", "a_2", "b_1", "b_2"],
+        ["case-01_x", "case-01_y", "case-02_x", "Case-02_y"],
+        ["TCGA-AA-0001-01Z", "TCGA-AA-0001-11A", "TCGA-AA-0002-01Z", "TCGA-AA-0002-11A"],
+    ],
+)
+def test_no_patient_is_on_both_sides(tmp_path, names):
+    for name in names:
+        (tmp_path / f"{name}.png").touch()
+    for seed in range(4):
+        sides = split(find_labelled(tmp_path, tmp_path, None, 0.25), 0.3, seed)
+        found = sorted(sorted(names.index(each.image.stem) for each in side) for side in sides)
+        assert found == [[0, 1], [2, 3]]
 
-    unbroken = train("unbroken.pt")
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "image,patient,mpp,role\na.png,1,0.5,train\nb.png,2,,validation\nc.png,3,,test\n",
+        "\ufeffCohort\n\nID; Patient ;MPP;Role\r\nA;1;0,5;Train\n;;;\nb;2;;VALIDATION\nc;3;;test",
+    ],
+)
+def test_a_table_gives_roles_and_test_images_are_left_out(tmp_path, table):
+    for name in "abc":
+        (tmp_path / f"{name}.png").touch()
+    (tmp_path / "table.csv").write_text(table, encoding="utf-8")
+    sides = split(find_labelled(tmp_path, tmp_path, tmp_path / "table.csv", 0.25), 0.2, 0)
+    assert [[(each.image.stem, each.mpp) for each in side] for side in sides] == [
+        [("a", 0.5)],
+        [("b", 0.25)],
+    ]
+
+
+def test_training_learns_and_a_killed_run_resumes_to_the_same_model(folders, tmp_path):
+    unbroken, killed = tmp_path / "unbroken.safetensors", tmp_path / "killed.safetensors"
+    trained = ss.train(*folders, unbroken, steps=144, **QUICK)
     with pytest.raises(KeyboardInterrupt):
-        train("killed.pt", kill)
-    steps = []
-    resumed = train("killed.pt", lambda step, loss: steps.append(step))
-    assert steps[0] == 141
-    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict())
+        ss.train(*folders, killed, steps=144, progress=kill_at(0.6), **QUICK)
+    assert not killed.exists()
+    with pytest.raises(ss.FileError, match="other images or settings"):
+        ss.train(*folders, killed, steps=145, **QUICK)
+    reported = []
+    ss.train(*folders, killed, steps=144, progress=reported.append, **QUICK)
+    assert not [done for done in reported if 0.011 < done < 0.5]
+    assert killed.read_bytes() == unbroken.read_bytes()
+    assert {path.suffix for path in tmp_path.iterdir()} == {".safetensors", ".png"}
 
-    Model(ModelSpec(widths=resumed.widths, mpp=0.25), resumed).save(tmp_path / "mine.safetensors")
+    assert len({path.stem[:2] for path in trained.validation}) == 1
+    assert b"Ann" not in unbroken.read_bytes()[:5000]
     unseen = ss.phantom(256, seed=9)
-    found = ss.segment(unseen.image, 0.25, tmp_path / "mine.safetensors")
-    assert ss.metrics.dice(unseen.labels, found) > 0.7
+    assert ss.metrics.dice(unseen.labels, ss.segment(unseen.image, 0.25, unbroken)) > 0.7
+
+
+def test_a_fine_tuned_model_keeps_its_normalizer_and_joins_an_ensemble(folders, sample, tmp_path):
+    out = tmp_path / "tuned.safetensors"
+    reference = ss.Reference(sample.image[:200])
+    ss.train(
+        *folders,
+        out,
+        start_from="default",
+        normalizer="reinhard",
+        reference=reference,
+        steps=6,
+        **QUICK,
+    )
+    (member,) = ss.load_model(out).spec.members
+    assert member.normalization.reference == reference
+    assert member.provenance["started_from"]["training_images"] == 56
+
+    result = ss.Recipe(model=out, segment_on="normalized").segment(sample.image, mpp=0.25)
+    assert result.transform == ss.fit(sample.image, reference, "reinhard")
+    assert ss.metrics.dice(sample.labels, result.labels) > 0.85
+
+    ss.assemble(["default", out, "default"]).save(tmp_path / "mine.safetensors")
+    recipe = ss.Recipe(model=tmp_path / "mine.safetensors")
+    result = recipe.segment(sample.image, mpp=0.25, keep_maps=True)
+    assert list(result.members) == ["none", "reinhard", "none 2"]
+    assert all(ss.metrics.pq(result.labels, each) > 0.8 for each in result.members.values())
+
+
+def test_training_shrinks_its_batch_when_memory_runs_out(folders, tmp_path, monkeypatch):
+    forward, sizes = NucleusNet.forward, []
+
+    def cramped(network, batch):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        sizes.extend([len(batch)] * network.training)
+        return forward(network, batch)
+
+    monkeypatch.setattr(NucleusNet, "forward", cramped)
+    ss.train(*folders, tmp_path / "m.safetensors", steps=3, **QUICK)
+    assert sizes == [2] * 6
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"mpp": None}, "does not record its pixel size"),
+        ({"architecture": "vgg"}, "no architecture 'vgg'"),
+        ({"augmentations": ["magic"]}, "no augmentation 'magic'"),
+        ({"normalizer": "cyclegan"}, "train-cyclegan"),
+        ({"start_from": "ensemble"}, "single model"),
+        ({"crop": 50}, "multiple of 16"),
+        ({"epochs": 3}, "no option 'epochs'"),
+    ],
+)
+def test_wrong_training_settings_are_explained(folders, tmp_path, changes, cause):
+    with pytest.raises(ss.StainSegError, match=cause):
+        ss.train(*folders, tmp_path / "m.safetensors", **QUICK | {"steps": 1} | changes)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_damaged_or_foreign_model_is_explained(tmp_path):
@@ -63,4 +192,54 @@ def test_a_damaged_or_foreign_model_is_explained(tmp_path):
     torch.save({"weight": torch.ones(2)}, tmp_path / "pickled.pt")
     for file in tmp_path.iterdir():
         with pytest.raises(ss.FileError, match="not a napari-stainseg model"):
-            load_model(file)
+            ss.load_model(file)
+        with pytest.raises(ss.FileError, match="not a napari-stainseg CycleGAN"):
+            ss.Recipe(method="cyclegan", options={"model": file})
+
+
+def test_the_cyclegan_has_the_papers_layers():
+    def weights(pairs):
+        return sum(16 * inputs * outputs + outputs for inputs, outputs in pairs)
+
+    def convolutions(network):
+        layers = [each for each in network.modules() if isinstance(each, torch.nn.Conv2d)]
+        return sum(each.numel() for layer in layers for each in layer.parameters())
+
+    down = [(3, 32), (32, 64), (64, 128), (128, 256)]
+    assert convolutions(Generator()) == weights([*down, (256, 128), (256, 64), (128, 32), (64, 3)])
+    assert convolutions(Discriminator()) == weights([(3, 64), *down[2:], (256, 512), (512, 1)])
+    assert Discriminator()(Generator()(torch.zeros(1, 3, 64, 48))).shape == (1, 1, 4, 3)
+
+
+def test_distilling_recovers_a_map_of_colors(sample):
+    def restain(rgb):
+        return 255 * (rgb / 255) ** [0.7, 1.5, 1.1]
+
+    colors = sample.image.reshape(-1, 3)
+    noisy = restain(colors[::2]) + np.random.default_rng(0).normal(0, 8, colors[::2].shape)
+    transform = ss.ColorTransform(stages=[distill(colors[::2], noisy)])
+    assert grey_levels_apart(transform.recolor(colors[1::2]), restain(colors[1::2])) < 1.2
+
+
+def test_a_cyclegan_learns_resumes_and_travels_in_a_recipe(sample, tmp_path):
+    goal = (sample.image * [0.7, 0.9, 1]).astype(np.uint8)
+    out, settings = tmp_path / "gan.safetensors", {"steps": 200, "crop": 32, "device": "cpu"}
+    with pytest.raises(KeyboardInterrupt):
+        ss.train_cyclegan(sample.image, goal, out, progress=kill_at(0.27), **settings)
+    reported = []
+    ss.train_cyclegan(sample.image, goal, out, progress=reported.append, **settings)
+    assert not [done for done in reported if 0.03 < done < 0.2]
+
+    ss.Recipe(method="cyclegan", options={"model": out}).save(tmp_path / "recipe.json")
+    by_network = ss.run_cyclegan(sample.image[:100, :77], shutil.move(out, tmp_path / "moved"))
+    by_table = ss.Recipe.load(tmp_path / "recipe.json").fit(sample.image)(sample.image[:100, :77])
+    for result in (by_network, by_table):
+        before, after = (
+            np.abs(each.mean((0, 1)) - goal[:100, :77].mean((0, 1))).max()
+            for each in (sample.image[:100, :77], result)
+        )
+        assert after < before / 2
+    with pytest.raises(ss.OptionError, match="stainseg train-cyclegan"):
+        ss.normalize(sample.image, method="cyclegan")
+    with pytest.raises(ss.ImageError, match="needs the pictures"):
+        ss.train_cyclegan(sample.image, ss.Reference.builtin(), tmp_path / "other.safetensors")

@@ -2,12 +2,11 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import ISLAND, grey_levels_apart
+from helpers import CLASSICAL, ISLAND, grey_levels_apart
 from qtpy.QtCore import Qt
 
 import napari_stainseg as ss
 from napari_stainseg.normalization.barycenter import Barycenter
-from napari_stainseg.normalization.registry import METHODS
 from napari_stainseg.workflows.comparison import Comparison
 from napari_stainseg.workflows.scores import method_title
 
@@ -127,8 +126,8 @@ def test_every_method_is_shown_until_it_is_unticked(user):
     tab = user.bench.normalize
     image, _ = user.open_sample()
     user.go_to(tab)
-    assert list(tab.grid.cells) == ["original", *METHODS]
-    assert all(float(figure) >= 0 for name in METHODS for figure in user.scores()[name])
+    assert list(tab.grid.cells) == ["original", *CLASSICAL]
+    assert all(float(figure) >= 0 for name in CLASSICAL for figure in user.scores()[name])
 
     tick = tab.table.item(tab.table.names.index("khan"), 0)
     for state in (Qt.CheckState.Unchecked, Qt.CheckState.Checked):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import zarr
 from PIL import Image
+from qtpy.QtWidgets import QFileDialog
 
 import napari_stainseg as ss
 from napari_stainseg.plugin.layers import RESULT_KEY, visible_region
@@ -141,3 +142,34 @@ def test_what_happens_during_a_job(user, monkeypatch, action):
     assert ("ran out of memory" in user.message) == (action == "fail")
     assert tab.button.isEnabled()
     assert not row.isVisible()
+
+
+def test_the_ensemble_and_a_model_file_can_be_chosen(user, tmp_path, monkeypatch):
+    tab, session = user.bench.segment, user.bench.session
+    image, _ = user.open_sample()
+    user.look_at(image, (300, 300), magnification=3)
+    tab.model.setCurrentText("Ensemble")
+    tab.threshold.setCurrentText("0.5")
+    result = user.segment().metadata["stainseg_result"]
+    recipe = ss.Recipe(model="ensemble", threshold=0.5)
+    expected = recipe.segment(np.asarray(image.data), result.region, mpp=0.25)
+    assert np.array_equal(result.labels, expected.labels)
+
+    ss.load_model().save(tmp_path / "mine.safetensors")
+    for picked, shown in (([], "Ensemble"), ([str(tmp_path / "mine.safetensors")], "mine")):
+        monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_, picked=picked: (picked, ""))
+        tab.model.setCurrentText("From a file…")
+        assert tab.model.currentText() == shown
+    assert session.recipe.model.endswith("mine.safetensors")
+
+
+def test_a_mask_never_replaces_an_open_image(user, sample, tmp_path):
+    Image.fromarray(sample.image).save(path := tmp_path / "slide.png")
+    before = path.read_bytes()
+    user.open(path)
+    user.bench.segment.mpp.setValue(0.25)
+    user.segment()
+    user.go_to(user.bench.export)
+    user.pick_files(user.bench.export.button, path)
+    assert "one of the inputs" in user.message
+    assert path.read_bytes() == before

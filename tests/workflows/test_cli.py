@@ -3,12 +3,11 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import glass
+from helpers import CLASSICAL, glass
 from PIL import Image
 
 import napari_stainseg as ss
 from napari_stainseg.cli.main import main
-from napari_stainseg.normalization.registry import METHODS
 
 
 @pytest.fixture
@@ -69,7 +68,7 @@ def test_evaluate_a_model_on_folders_leaves_empty_images_out(stainseg, tmp_path)
 def test_compare_writes_a_figure_and_its_table(stainseg, sample, tmp_path):
     assert stainseg("compare tile.png --out figure.png")[0] == 0
     rows = {row["method"]: row for row in rows_of(tmp_path / "figure.csv")}
-    assert list(rows) == ["original", *METHODS, "reference"]
+    assert list(rows) == ["original", *CLASSICAL, "reference"]
     alpha, _ = ss.metrics.amce(ss.normalize(sample.image), ss.Reference.builtin())
     assert float(rows[ss.Recipe().method]["amce_alpha"]) == pytest.approx(alpha, abs=0.4)
     assert np.asarray(Image.open("figure.png")).std() > 30
@@ -170,3 +169,35 @@ def test_stains_and_khans_classifier(stainseg, sample):
     assert stainseg("normalize tile.png -m khan --option classifier=khan.json -o k.png")[0] == 0
     expected = ss.normalize(sample.image, method="khan", classifier="khan.json")
     assert np.array_equal(Image.open("k.png"), expected)
+
+
+def test_score_goes_on_past_a_bad_file(stainseg, tmp_path):
+    (tmp_path / "cut.png").write_bytes((tmp_path / "tile.png").read_bytes()[:999])
+    code, output = stainseg(
+        "score cut.png tile.png -m histogram -m macenko --option macenko.preset=torchstain"
+    )
+    assert code == 1
+    assert "macenko mean" in output
+
+
+def test_train_assemble_and_segment_with_details(stainseg, sample, tmp_path):
+    for folder, array in (("images", sample.image), ("labels", sample.labels.astype(np.uint16))):
+        (tmp_path / folder).mkdir()
+        for name, rows in (("a", np.s_[:128]), ("b", np.s_[-128:])):
+            Image.fromarray(array[rows]).save(f"{folder}/{name}.png")
+    quick = "--steps 2 --crop 32 --batch 1"
+    assert stainseg(f"train-cyclegan images -r tile.png {quick} -o gan.safetensors")[0] == 0
+    gan = "cyclegan --option model=gan.safetensors"
+    assert stainseg(f"normalize tile.png -m {gan} --network -o g.png")[0] == 0
+    assert np.array_equal(Image.open("g.png"), ss.run_cyclegan(sample.image, "gan.safetensors"))
+
+    line = (
+        f"train images labels --mpp 0.25 --from default --augment hed,HSV {quick} -o m.safetensors"
+    )
+    assert stainseg(f"{line} --normalizer macenko")[0] == 0
+    assert "already exists" in stainseg(line)[0]
+    assert stainseg("assemble default m.safetensors -o e.safetensors")[0] == 0
+    line = "segment tile.png --mpp 0.25 --model e.safetensors --threshold otsu --details d -o e.png"
+    assert stainseg(line)[0] == 0
+    assert ss.metrics.dice(sample.labels, ss.read_labels("d/member-macenko.tif")) > 0.8
+    assert np.asarray(Image.open("d/disagreement.tif")).any()

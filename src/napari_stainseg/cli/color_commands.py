@@ -1,12 +1,15 @@
 """`stainseg normalize`, `compare`, `score` and `methods`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
-from typer import Option
+from typer import Exit, Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
+from napari_stainseg.errors import OptionError, StainSegError
+from napari_stainseg.files import check_not_an_input
 from napari_stainseg.progress import track
 
 
@@ -18,6 +21,9 @@ def normalize(
     method: shared.Method = None,
     options: shared.MethodOptions = None,
     region: shared.RegionText = None,
+    network: Annotated[
+        bool, Option("--network", help="Run cyclegan's network on a tile, in place of its table.")
+    ] = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Give an image the references' colors. The fit is on the whole image, even for a region."""
@@ -28,7 +34,7 @@ def normalize(
     from napari_stainseg.normalization.sampling import sample_colors
     from napari_stainseg.workflows.recipe import Recipe
 
-    shared.check_not_an_input(out, source, *(references or []))
+    check_not_an_input(out, source, *(references or []))
     check_picture_path(out, overwrite=overwrite)
     reference = shared.make_reference(references, weights)
     recipe = Recipe(reference, method or DEFAULT_METHOD, options=shared.parse_options(options))
@@ -36,10 +42,19 @@ def normalize(
     pixels = slide.read(shared.parse_region(region))
     with progress_bar("Fitting") as progress:
         transform = recipe.fit(slide, progress=progress)
-    if note := notice(sample_colors(slide, count_distinct=False)):
+    if note := notice(sample_colors(slide, count_distinct=False), reference):
         print(note)
-    write_picture(out, transform(pixels), mpp=slide.mpp, overwrite=overwrite)
+    result = _through_network(pixels, recipe.method, options) if network else transform(pixels)
+    write_picture(out, result, mpp=slide.mpp, overwrite=overwrite)
     print(f"Wrote {out}")
+
+
+def _through_network(pixels: Any, method: str, options: list[str] | None) -> Any:
+    from napari_stainseg.training.cyclegan import run_cyclegan
+
+    if method != "cyclegan":
+        raise OptionError("Only --method cyclegan has a network.")
+    return run_cyclegan(pixels, shared.parse_options(options)["model"])
 
 
 def compare(
@@ -62,7 +77,7 @@ def compare(
     from napari_stainseg.workflows.figure import check_figure_path, save_comparison
     from napari_stainseg.workflows.scores import SCORE_ADVICE, SCORE_TITLES, score_cells
 
-    shared.check_not_an_input(out, source, *(references or []))
+    check_not_an_input(out, source, *(references or []))
     check_figure_path(out, overwrite=overwrite)
     box = shared.parse_region(region)
     normalizers = make_normalizers(methods, shared.parse_options(options))
@@ -94,10 +109,10 @@ def score(
     """Score normalizers over a set of images: each score's mean, deviation and CV."""
     from napari_stainseg.files import check_writable
     from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
+    from napari_stainseg.io.pairing import pair_files
     from napari_stainseg.io.tables import write_table
     from napari_stainseg.normalization.registry import make_normalizers
     from napari_stainseg.workflows import set_scores
-    from napari_stainseg.workflows.evaluation import pair_files
     from napari_stainseg.workflows.scores import figure_text
 
     pairs: list[tuple[Path | None, Path]] = [(None, path) for path in find_files(inputs)]
@@ -105,16 +120,22 @@ def score(
         pairs = [pair for path in inputs for pair in pair_files(truth, path, SLIDE_SUFFIXES)]
     if out:
         given = [path for pair in pairs for path in pair if path]
-        shared.check_not_an_input(out, *given, *(references or []))
+        check_not_an_input(out, *given, *(references or []))
         check_writable(out, overwrite=overwrite)
     reference = shared.make_reference(references, weights)
     normalizers = make_normalizers(methods, shared.parse_options(options))
+    rows, failed = [], False
     with progress_bar("Scoring") as progress:
-        rows = [
-            row
-            for true, path in track(pairs, progress)
-            for row in set_scores.score_image(path, true, reference, normalizers, literal=literal)
-        ]
+        for true, path in track(pairs, progress):
+            try:
+                scored, notes = set_scores.score_image(
+                    path, true, reference, normalizers, literal=literal
+                )
+            except StainSegError as error:
+                scored, notes, failed = [], [str(error)], True
+            rows += scored
+            for note in notes:
+                print(f"{path.name}: {note}", file=sys.stderr)
     summary = set_scores.summarize(rows) if len(pairs) > 1 else []
     cells = (
         [f"{row.method} {row.image}" if summary else row.method, *map(figure_text, row[2:])]
@@ -126,6 +147,8 @@ def score(
     if out:
         write_table(out, set_scores.ImageScores._fields, rows + summary, overwrite=overwrite)
         print(f"Wrote {out}")
+    if failed:
+        raise Exit(1)
 
 
 def methods() -> None:

@@ -6,7 +6,13 @@ import sys
 
 from typer import Typer
 
-from napari_stainseg.cli import color_commands, nuclei_commands, stain_commands, window_commands
+from napari_stainseg.cli import (
+    color_commands,
+    nuclei_commands,
+    stain_commands,
+    training_commands,
+    window_commands,
+)
 from napari_stainseg.errors import StainSegError
 
 app = Typer(
@@ -28,6 +34,9 @@ for command in (
     nuclei_commands.segment,
     nuclei_commands.evaluate,
     nuclei_commands.run,
+    training_commands.train,
+    training_commands.train_cyclegan,
+    training_commands.assemble,
 ):
     app.command()(command)
 

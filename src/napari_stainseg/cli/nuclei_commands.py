@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
 from napari_stainseg.errors import OptionError
+from napari_stainseg.files import check_not_an_input
 from napari_stainseg.progress import track
 
 
@@ -17,9 +18,14 @@ def segment(
     out: Annotated[Path, Option("--out", "-o", help="A PNG, TIFF or GeoJSON mask to write.")],
     mpp: shared.Mpp = None,
     model: shared.ModelName = "default",
+    threshold: shared.Threshold = "model",
     region: shared.RegionText = None,
     device: shared.Device = "auto",
     chunk: shared.Chunk = None,
+    details: Annotated[
+        Path | None,
+        Option(help="A folder for the probabilities, and an ensemble's members and disagreement."),
+    ] = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Find the nuclei in an image."""
@@ -27,14 +33,22 @@ def segment(
     from napari_stainseg.io.opening import open_slide
     from napari_stainseg.workflows.recipe import Recipe
 
-    shared.check_not_an_input(out, source)
+    check_not_an_input(out, source)
     check_labels_path(out, overwrite=overwrite)
     slide, box = open_slide(source), shared.parse_region(region)
     with progress_bar("Segmenting") as progress:
-        result = Recipe(model=model).segment(
-            slide, box, mpp=mpp, device=device, chunk=chunk, progress=progress
+        result = Recipe(model=model, threshold=threshold).segment(
+            slide,
+            box,
+            mpp=mpp,
+            device=device,
+            chunk=chunk,
+            keep_maps=bool(details),
+            progress=progress,
         )
     result.save(out, overwrite=overwrite)
+    if details:
+        result.save_details(details, overwrite=overwrite)
     print(f"{result.summary()}\nWrote {out}")
 
 
@@ -48,39 +62,44 @@ def evaluate(
     ] = None,
     mpp: shared.Mpp = None,
     model: shared.ModelName = "default",
+    threshold: shared.Threshold = "model",
     device: shared.Device = "auto",
     out: Annotated[Path | None, Option("--out", "-o", help="Also write the table as CSV.")] = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Score masks, or a model, against the truth: Dice, AJI and PQ."""
+    """Score masks, or a model, against the truth, by pixel and by nucleus."""
     from napari_stainseg.files import check_writable
     from napari_stainseg.io.labels import READABLE_SUFFIXES
     from napari_stainseg.io.opening import SLIDE_SUFFIXES
-    from napari_stainseg.io.tables import write_table
+    from napari_stainseg.io.pairing import pair_files
     from napari_stainseg.workflows import evaluation
     from napari_stainseg.workflows.recipe import Recipe
     from napari_stainseg.workflows.scores import figure_text
 
     if prediction and not images:
-        pairs = evaluation.pair_files(truth, prediction, READABLE_SUFFIXES)
+        pairs = pair_files(truth, prediction, READABLE_SUFFIXES)
         score = partial(evaluation.evaluate_mask)
     elif images and not prediction:
-        pairs = evaluation.pair_files(truth, images, SLIDE_SUFFIXES)
-        run_model = partial(Recipe(model=model).segment, mpp=mpp, device=device)
+        pairs = pair_files(truth, images, SLIDE_SUFFIXES)
+        run_model = partial(
+            Recipe(model=model, threshold=threshold).segment, mpp=mpp, device=device
+        )
         score = partial(evaluation.evaluate_model, segment=run_model)
     else:
         raise OptionError("Give either PREDICTION, masks to score, or --images to segment.")
     if out:
-        shared.check_not_an_input(out, *(path for pair in pairs for path in pair))
+        check_not_an_input(out, *(path for pair in pairs for path in pair))
         check_writable(out, overwrite=overwrite)
     with progress_bar("Scoring") as progress:
         rows = [score(*pair) for pair in track(pairs, progress)]
     if len(rows) > 1:
         rows.append(evaluation.mean_evaluation(rows))
-    cells = ([row.image, *map(figure_text, row[1:])] for row in rows)
-    print_table(["Image", "Dice", "AJI", "PQ"], cells)
+    cells = ([row.image, *map(figure_text, row.scores)] for row in rows)
+    print_table(
+        ["Image", "Dice", "Jaccard", "Extra", "Precision", "Recall", "AJI", "PQ", "F1"], cells
+    )
     if out:
-        write_table(out, evaluation.Evaluation._fields, rows, overwrite=overwrite)
+        evaluation.write_evaluations(out, rows, overwrite=overwrite)
         print(f"Wrote {out}")
 
 

@@ -32,7 +32,11 @@ Methods = Annotated[
 ]
 MethodOptions = Annotated[
     list[str] | None,
-    Option("--option", metavar="NAME=VALUE", help="A method's option; see 'stainseg methods'."),
+    Option(
+        "--option",
+        metavar="NAME=VALUE",
+        help="See 'stainseg methods'. METHOD.NAME is for one of several.",
+    ),
 ]
 RegionText = Annotated[
     str | None,
@@ -41,7 +45,10 @@ RegionText = Annotated[
 Mpp = Annotated[
     float | None, Option(help="Microns per pixel.", show_default="what the file records")
 ]
-ModelName = Annotated[str, Option(help="A shipped model's name, or a model file.")]
+ModelName = Annotated[str, Option(help="default, ensemble, or a model file.")]
+Threshold = Annotated[
+    str, Option(help="The least probability in a nucleus: the model's own, otsu, or a number.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Chunk = Annotated[
     int | None,
@@ -96,9 +103,3 @@ def check_suffix(out: Path, suffix: str) -> None:
     """Refuse a name that would not be recognized later."""
     if out.suffix.lower() != suffix:
         raise OptionError(f"{out}: end the name with {suffix}.")
-
-
-def check_not_an_input(out: Path, *inputs: Path) -> None:
-    """Refuse to replace an input, which `--overwrite` is not meant to allow."""
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise OptionError(f"{out} is one of the inputs. Choose another name for the output.")

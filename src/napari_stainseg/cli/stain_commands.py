@@ -9,6 +9,7 @@ from typer import Argument, Option
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
 from napari_stainseg.errors import NoTissueError
+from napari_stainseg.files import check_not_an_input
 
 
 def references(
@@ -36,7 +37,7 @@ def references(
 
     if out:
         shared.check_suffix(out, ".json")
-        shared.check_not_an_input(out, *inputs, *(candidates or []))
+        check_not_an_input(out, *inputs, *(candidates or []))
         check_writable(out, overwrite=overwrite)
     with progress_bar("Sampling") as progress:
         ranked = rank_references(inputs, candidates or None, progress=progress)
@@ -71,20 +72,22 @@ def stains(
     from napari_stainseg.io.opening import open_slide
     from napari_stainseg.io.pictures import check_picture_path, write_picture
     from napari_stainseg.normalization.fitting import estimate_stains
-    from napari_stainseg.normalization.registry import DEFAULT_METHOD
+    from napari_stainseg.normalization.registry import DEFAULT_METHOD, make_normalizer
     from napari_stainseg.pixels import check_size
     from napari_stainseg.workflows.stain_views import describe_stains, stain_views, tissue_view
 
     slide = open_slide(source)
     box = slide.clip(shared.parse_region(region))
-    found = estimate_stains(slide, method or DEFAULT_METHOD, **shared.parse_options(options))
+    method = method or DEFAULT_METHOD
+    normalizer = make_normalizer(method, **shared.parse_options(options))
+    found = estimate_stains(slide, method, **dict(normalizer))
     print_table(["Optical density", "Red", "Green", "Blue", "Strength"], describe_stains(found))
     if out is None:
         return
     check_size(box.shape)
     views = stain_views(slide, found)
     for name in (*views, "tissue"):
-        shared.check_not_an_input(out / f"{name}.png", source)
+        check_not_an_input(out / f"{name}.png", source)
         check_picture_path(out / f"{name}.png", overwrite=overwrite)
     for name, view in views.items():
         write_picture(out / f"{name}.png", view.read(box), mpp=slide.mpp, overwrite=overwrite)
@@ -105,8 +108,8 @@ def stain_classifier(
     """Train Khan's pixel classifier, for '--method khan --option classifier=FILE'."""
     from napari_stainseg.files import check_writable
     from napari_stainseg.io.opening import SLIDE_SUFFIXES
+    from napari_stainseg.io.pairing import pair_files
     from napari_stainseg.normalization.stain_classifier import StainClassifier
-    from napari_stainseg.workflows.evaluation import pair_files
 
     shared.check_suffix(out, ".json")
     check_writable(out, overwrite=overwrite)

@@ -39,7 +39,7 @@ def demo(
 
     names = (Path("stainseg-demo" + f"-{number}" * (number > 1)) for number in count(1))
     folder = out or next(name for name in names if not name.exists())
-    scores, nuclei = run_demo(folder)
+    scores, (_, nuclei) = run_demo(folder)
     print_table(SCORE_TITLES, map(score_cells, scores))
     print(f"Synthetic sample: Dice {nuclei.dice:.3f}, AJI {nuclei.aji:.3f}, PQ {nuclei.pq:.3f}")
     print(f"The comparison figure, the mask and the scores are in {folder.absolute()}")

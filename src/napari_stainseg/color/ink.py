@@ -5,7 +5,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from napari_stainseg.color.spaces import TYPICAL_WHITE, densities_of, density_table
+from napari_stainseg.color.spaces import TYPICAL_WHITE, darkness_table, densities_of
 from napari_stainseg.pixels import Rgb
 
 CELL = 8
@@ -16,7 +16,7 @@ _WIDER_THAN_A_NUCLEUS = (5, 5)
 _LARGER_THAN_A_CLUMP = 80
 _FRINGE = np.ones((25, 25), np.uint8)
 _BORDER = np.ones((7, 7), np.uint8)
-_DENSITIES = density_table(TYPICAL_WHITE)
+_DENSITIES = darkness_table(TYPICAL_WHITE)
 
 
 def inked_cells(pixels: Rgb) -> NDArray[np.bool_]:
@@ -99,7 +99,7 @@ def _classify(densities: NDArray[np.float32]) -> NDArray[np.uint8]:
         tinted = colored & ((red > 0.8 * green) | (blue > 0.72 * green))
         too_blue = (red > 0.9) & (red > 0.85 * green) & (blue < 0.45 * red)
         opaque = (max(red, blue) > 1.45) | too_blue
-        ink = (most > 0.3) & is_ink(red, green, blue)
+        ink = (most > 0.3) & is_ink(red, green, blue) | too_blue & (red > max(green, 1.45))
         margin_ink = (red > 1.5) & (red > 1.3 * green)
         kind = max(_COLORED * colored, _TINTED * tinted, _OPAQUE * opaque)
         kinds[index] = max(kind, _INK * ink, _MARGIN_INK * margin_ink)

@@ -89,7 +89,7 @@ def table_kernel(table: Table, shares: Shares) -> Kernel:
     steps = np.array([[nodes * nodes], [nodes], [1]], np.uint64)
     # Summing three of these finds a cell's corners, and sorting them picks its tetrahedron.
     axes = fractions << _FRACTION | steps << _STEP | cells * steps
-    packed = _pack(np.clip(table.values, 0, 255) * 16).ravel()
+    packed = _pack(table.values * 16).ravel()
     return partial(_through_table, packed, axes, shares)
 
 

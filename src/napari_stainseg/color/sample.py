@@ -1,7 +1,5 @@
 """The color sample: all that any normalizer knows of an image or a slide."""
 
-import base64
-import zlib
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -9,32 +7,30 @@ import cv2
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import PlainSerializer, PlainValidator, model_validator
 
 from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.kernels import flat_read_only
+from napari_stainseg.color.spaces import TYPICAL_WHITE, Floats
 from napari_stainseg.color.tissue import draw_colors, tissue_mask
 from napari_stainseg.pixels import Rgb
-from napari_stainseg.records import AS_LISTS, Record, frozen_array
+from napari_stainseg.records import AS_LISTS, Record, frozen_array, pack_bytes, unpack_bytes
 
 SAMPLE_SIZE = 32768
 MAX_SAMPLE_SIZE = 1 << 20
 MIN_TISSUE_COLORS = 64
+_DIMMEST_WHITE = 100
 
 
 def _decode_colors(colors: Any) -> Rgb:
     if isinstance(colors, str):
-        try:
-            packed = base64.b64decode(colors, validate=True)
-            planes = zlib.decompressobj().decompress(packed, 3 * MAX_SAMPLE_SIZE)
-        except zlib.error as error:
-            raise ValueError("the colors are damaged") from error
+        planes = unpack_bytes(colors, 3 * MAX_SAMPLE_SIZE)
         colors = np.frombuffer(planes, np.uint8).reshape(3, -1).T.copy()
     return frozen_array(np.uint8, None, 3)(colors)
 
 
 def _encode_colors(colors: Rgb) -> str:
-    return base64.b64encode(zlib.compress(colors.T.tobytes(), 1)).decode()
+    return pack_bytes(colors.T.tobytes())
 
 
 Colors = Annotated[Rgb, PlainValidator(_decode_colors), PlainSerializer(_encode_colors)]
@@ -62,6 +58,12 @@ class ColorSample(Record):
     white: White
     distinct: Histograms | None = None
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.white.min() < _DIMMEST_WHITE or (len(self.colors) and not len(self.everything)):
+            raise ValueError("its colors and its white do not fit together")
+        return self
+
     @classmethod
     def of(
         cls,
@@ -88,6 +90,15 @@ class ColorSample(Record):
     def has_tissue(self) -> bool:
         """Whether there is enough here to fit: not bare glass, a speck or one flat color."""
         return len(self.colors) >= MIN_TISSUE_COLORS and bool(self.thinned(1024).std(0).max() > 1.5)
+
+    @cached_property
+    def lamp(self) -> Floats:
+        """The white that stains are measured from: the glass's, where that is clearly not typical.
+
+        A few levels either way are within the estimate's error, and would move every color.
+        """
+        dimming = TYPICAL_WHITE - self.white.astype(np.float64)
+        return TYPICAL_WHITE - dimming * np.interp(dimming.max(), (12, 18), (0, 1))
 
     def thinned(self, count: int) -> Rgb:
         """Return `count` colors taken evenly from the sample, repeating some if it is smaller."""

@@ -10,6 +10,8 @@ Floats = NDArray[Any]
 
 LEVELS = np.arange(256.0)
 
+_BLACK = 16
+
 TYPICAL_WHITE = np.full(3, 242, np.uint8)
 """The glass of a typical scanner, assumed where an image shows none."""
 
@@ -60,13 +62,25 @@ def hue(rgb: NDArray[Any]) -> Floats:
 
 
 def to_density(rgb: NDArray[Any], white: NDArray[Any]) -> Floats:
-    """Return optical density, -ln((value + 1) / (white + 1)), which is finite at black."""
-    return np.log1p(white, dtype=np.float32) - np.log1p(rgb, dtype=np.float32)
+    """Return optical density, -ln(value / white), with the darkest values lifted.
+
+    Scanners clip blacks, and the logarithm of such a channel would give a hue that no stain has.
+    """
+    return (_log_squared(white) - _log_squared(rgb)) / 2
+
+
+def _log_squared(values: NDArray[Any]) -> Floats:
+    return np.log(np.square(values + np.float32(1), dtype=np.float32) + _BLACK**2)
 
 
 def density_table(white: NDArray[Any]) -> NDArray[np.float32]:
-    """Return the (3, 256) optical density of each channel's levels."""
+    """Return the (3, 256) `to_density` of each channel's levels."""
     return to_density(LEVELS, white[:, None])
+
+
+def darkness_table(white: NDArray[Any]) -> NDArray[np.float32]:
+    """Return the same with no lift, which keeps inks' dark hues apart."""
+    return np.log1p(white[:, None], dtype=np.float32) - np.log1p(LEVELS, dtype=np.float32)
 
 
 def densities_of(colors: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -80,5 +94,5 @@ def densities_of(colors: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArr
 
 
 def from_density(density: Floats, white: NDArray[Any]) -> Floats:
-    """Invert `to_density`, without clipping."""
-    return (white + np.float32(1)) * np.exp(-density) - 1
+    """Invert `to_density`, without clipping at white."""
+    return np.sqrt(np.maximum(np.exp(_log_squared(white) - 2 * density) - _BLACK**2, 0)) - 1

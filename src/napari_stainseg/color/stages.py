@@ -8,12 +8,13 @@ from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from napari_stainseg.color.spaces import Floats, lab_to_rgb, rgb_to_lab
-from napari_stainseg.records import AS_LISTS, Record, frozen_array
+from napari_stainseg.records import AS_LISTS, Record, frozen_array, pack_bytes, unpack_bytes
 
 TABLE_NODES = 33
+_MAX_NODES = 129
 
 
 class Curves(Record):
@@ -43,25 +44,33 @@ class Matrix(Record):
         return colors @ self.matrix + self.offset
 
 
+def _as_nodes(given: Any) -> Floats:
+    """Round to sixteenths of a level, which is all that the kernel and the file hold."""
+    if isinstance(given, str):
+        sixteenths = np.frombuffer(unpack_bytes(given, 6 * _MAX_NODES**3), "<i2")
+        side = round((sixteenths.size / 3) ** (1 / 3))
+        given = sixteenths.reshape(side, side, side, 3).cumsum(axis=2) / 16
+    values = np.rint(16 * frozen_array(np.float32, None, None, None, 3)(given).clip(0, 255)) / 16
+    if len(set(values.shape[:3])) != 1 or not 2 <= len(values) <= _MAX_NODES:
+        raise ValueError(f"a table is a cube of 2 to {_MAX_NODES} nodes a side")
+    values.flags.writeable = False
+    return values
+
+
+def _pack_nodes(values: Floats) -> str:
+    return pack_bytes(np.diff(16 * values, axis=2, prepend=0).astype("<i2").tobytes())
+
+
 class Table(Record):
     """Output colors at the (n, n, n) evenly spaced nodes of the RGB cube, indexed by R, G, B."""
 
     kind: Literal["table"] = "table"
-    values: Annotated[
-        Floats, PlainValidator(frozen_array(np.float32, None, None, None, 3)), AS_LISTS
-    ]
-
-    @model_validator(mode="after")
-    def _check_cube(self) -> Self:
-        if len(set(self.values.shape[:3])) != 1 or len(self.values) < 2:
-            raise ValueError("a table is a cube of at least two nodes a side")
-        return self
+    values: Annotated[Floats, PlainValidator(_as_nodes), PlainSerializer(_pack_nodes)]
 
     @classmethod
     def of(cls, recolor: Callable[[Floats], Floats], nodes: int = TABLE_NODES) -> Self:
         """Tabulate a function of (N, 3) RGB colors."""
-        values = np.clip(recolor(_rgb_nodes(nodes)), 0, 255)
-        return cls(values=values.reshape(nodes, nodes, nodes, 3))
+        return cls(values=recolor(_rgb_nodes(nodes)).reshape(nodes, nodes, nodes, 3))
 
     @classmethod
     def in_lab(cls, recolor: Callable[[Floats], Any], nodes: int = TABLE_NODES) -> Self:

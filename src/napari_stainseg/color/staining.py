@@ -5,9 +5,10 @@ from enum import Enum
 import numpy as np
 
 from napari_stainseg.color.sample import ColorSample, thin
-from napari_stainseg.color.spaces import to_density
+from napari_stainseg.color.spaces import darkness_table, densities_of
 
 _PROBES = 2048
+_NEARLY_BLACK, _DIM = 28, 80
 
 
 class Staining(Enum):
@@ -32,11 +33,11 @@ def staining(sample: ColorSample) -> Staining:
 
 def _classify(sample: ColorSample) -> Staining:
     if not sample.has_tissue:
-        return Staining.FLUORESCENCE if _is_dark_field(sample, 80) else Staining.NOTHING
-    red, green, blue = to_density(sample.thinned(_PROBES).T.copy(), sample.white[:, None])
+        return Staining.FLUORESCENCE if _is_dark_field(sample, _DIM) else Staining.NOTHING
+    red, green, blue = densities_of(sample.thinned(_PROBES), darkness_table(sample.white))
     pink = np.count_nonzero((green > 1.5 * red + 0.03) & (green > 1.15 * blue)) / _PROBES
     # Overstained tissue is dark too, but not quite black.
-    if _is_dark_field(sample, 80 if pink < 0.5 else 28):
+    if _is_dark_field(sample, _DIM if pink < 0.5 else _NEARLY_BLACK):
         return Staining.FLUORESCENCE
     brown = np.count_nonzero((blue > np.maximum(1.02 * green, 0.4)) & (green > red)) / _PROBES
     if brown > 0.005 and pink < min(0.1, brown):
@@ -57,5 +58,7 @@ def _classify(sample: ColorSample) -> Staining:
 def _is_dark_field(sample: ColorSample, level: int) -> bool:
     channels = thin(sample.everything, _PROBES).T.copy()
     brightest = channels.max(axis=0)
+    if level < _DIM:  # pure black around pink tissue is padding
+        brightest = np.where(brightest, brightest, 255)
     dark, pale = (brightest < level).mean(), (channels.min(axis=0) > 150).mean()
     return bool(dark > 0.3 and pale < 0.25 * (1 - dark) and np.ptp(brightest) > 20)

@@ -12,7 +12,7 @@ from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.ink import CELL, inked_cells, is_ink
 from napari_stainseg.color.kernels import flat_read_only
 from napari_stainseg.color.scatter import MAX_PROBES, first_index, golden_step
-from napari_stainseg.color.spaces import density_table
+from napari_stainseg.color.spaces import darkness_table
 from napari_stainseg.pixels import Rgb, as_rgb
 
 MIN_TISSUE_DENSITY = 0.09
@@ -31,7 +31,7 @@ def tissue_mask(image: Any, white: Rgb | None = None) -> NDArray[np.bool_]:
     out. `white` is the glass's color; by default it is estimated from the image.
     """
     pixels = as_rgb(image)
-    densities = density_table(estimate_white(pixels) if white is None else white)
+    densities = darkness_table(estimate_white(pixels) if white is None else white)
     height, width = pixels.shape[:2]
     mask = _stained(flat_read_only(pixels), densities).reshape(height, width)
     if (inked := inked_cells(pixels)).any():
@@ -41,7 +41,7 @@ def tissue_mask(image: Any, white: Rgb | None = None) -> NDArray[np.bool_]:
 
 def stained_share(colors: Rgb, white: Rgb) -> float:
     """Return the share of (N, 3) colors that are tissue, going by color alone."""
-    return float(_stained(flat_read_only(colors), density_table(white)).mean())
+    return float(_stained(flat_read_only(colors), darkness_table(white)).mean())
 
 
 def draw_colors(pixels: Rgb, white: Rgb, size: int, seed: int) -> tuple[Rgb, Rgb]:
@@ -49,7 +49,7 @@ def draw_colors(pixels: Rgb, white: Rgb, size: int, seed: int) -> tuple[Rgb, Rgb
     count = pixels.shape[0] * pixels.shape[1]
     if not count:
         return np.empty((0, 3), np.uint8), np.empty((0, 3), np.uint8)
-    rgb, inked, densities = flat_read_only(pixels), inked_cells(pixels), density_table(white)
+    rgb, inked, densities = flat_read_only(pixels), inked_cells(pixels), darkness_table(white)
     start, step, limit = first_index(count, seed), golden_step(count), min(count, MAX_PROBES)
     found: list[Rgb] = []
     done, batch = 0, min(size, limit)

@@ -11,7 +11,7 @@ from napari_stainseg.color import kernels
 from napari_stainseg.color.ease import Ease
 from napari_stainseg.color.spaces import Floats
 from napari_stainseg.color.stages import Curves, Matrix, Stage, Table
-from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_dask, is_tensor
+from napari_stainseg.pixels import Rgb, as_rgb, is_channels_first, is_dask, is_tensor, lazy_scale
 from napari_stainseg.records import Document
 
 if TYPE_CHECKING:
@@ -99,11 +99,8 @@ class ColorTransform(Document):
 
         if is_channels_first(image.shape):
             image = image.transpose(1, 2, 0)
-        scale = None
-        if image.dtype != np.uint8:
-            # Left to itself, a dark chunk could take its values for another bit depth.
-            middle = image.blocks[image.numblocks[0] // 2, image.numblocks[1] // 2]
-            scale = full_scale(np.asarray(middle))
+        # Left to itself, a dark chunk could take its values for another bit depth.
+        scale = lazy_scale(image)
         recolored: dask.array.Array = image.rechunk({2: -1}).map_blocks(
             partial(self._recolor_block, scale=scale),
             chunks=(*image.chunks[:2], (3,)),
@@ -112,7 +109,7 @@ class ColorTransform(Document):
         )
         return recolored
 
-    def _recolor_block(self, block: Any, scale: float | None) -> Rgb:
+    def _recolor_block(self, block: Any, scale: float) -> Rgb:
         return self.recolor(as_rgb(block, scale=scale))
 
     def __repr__(self) -> str:

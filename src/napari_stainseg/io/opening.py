@@ -44,6 +44,15 @@ def as_slide(source: Any) -> Slide:
     return Slide.from_arrays(source)
 
 
+def listed_images(images: Any) -> list[Any]:
+    """Flatten one or a list of arrays, slides, files and folders. Files become `Path`s."""
+    return [
+        each
+        for image in (images if isinstance(images, list | tuple) else [images])
+        for each in (find_files([image]) if isinstance(image, str | os.PathLike) else [image])
+    ]
+
+
 def find_files(paths: Iterable[PathLike], suffixes: tuple[str, ...] = SLIDE_SUFFIXES) -> list[Path]:
     """Replace each folder by the files in it that have one of the suffixes, in name order."""
     found = []

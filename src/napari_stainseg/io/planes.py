@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.pixels import as_rgb, full_scale
+from napari_stainseg.pixels import as_rgb, lazy_scale
 from napari_stainseg.region import Region
 
 BLOCK = 1024
@@ -59,11 +59,7 @@ class RgbPlane(Plane):
 
     @cached_property
     def _scale(self) -> float:
-        if self.plane.dtype == np.uint8:
-            return 255
-        row, column = (side // 2 for side in self._coarsest.shape[:2])
-        middle = Region(row, column, row, column).grown(2 * BLOCK)
-        return full_scale(self._coarsest.read(middle & Region.covering(self._coarsest.shape)))
+        return lazy_scale(self._coarsest)
 
     def read(self, region: Region) -> NDArray[Any]:
         """Read and convert."""

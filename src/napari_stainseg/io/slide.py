@@ -144,6 +144,8 @@ class Slide:
 
     def clip(self, region: Region | None) -> Region:
         """Return the part of a region that is on the slide; None means all of it."""
+        if not isinstance(region, Region | None):
+            raise OptionError(f"{region!r} is not a region. Give Region(top, left, bottom, right).")
         clipped = self.bounds if region is None else region & self.bounds
         if clipped.area == 0:
             raise OptionError(

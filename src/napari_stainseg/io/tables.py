@@ -1,10 +1,36 @@
-"""Tables as CSV that spreadsheets open safely."""
+"""Tables as CSV, from and for spreadsheets."""
 
 import csv
 import math
 from collections.abc import Iterable, Sequence
 
-from napari_stainseg.files import PathLike, atomic_write
+from napari_stainseg.errors import FileError
+from napari_stainseg.files import PathLike, atomic_write, reading
+
+MAX_TABLE_BYTES = 64 << 20
+
+
+def read_table(path: PathLike, key_columns: Sequence[str]) -> list[dict[str, str]]:
+    """Read a CSV as spreadsheets save it. Its header is the first line with a key column.
+
+    Headings come back in lower case, cells stripped, and empty rows are dropped.
+    """
+    with reading(path, "a CSV table in UTF-8", max_bytes=MAX_TABLE_BYTES) as file:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+        for delimiter in ",;\t|":
+            rows = (
+                [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)
+            )
+            for row in rows:
+                header = [cell.casefold() for cell in row]
+                if len(header) > 1 and not set(header).isdisjoint(key_columns):
+                    blanks = [""] * len(header)
+                    table = [
+                        dict(zip(header, each + blanks, strict=False)) for each in rows if any(each)
+                    ]
+                    if table:
+                        return table
+    raise FileError(f"{path} needs a header with the column '{key_columns[0]}', and rows below it.")
 
 
 def write_table(

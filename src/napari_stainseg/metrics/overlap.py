@@ -1,22 +1,86 @@
 """How well predicted nuclei match the true ones. Two empty masks score NaN."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.errors import ImageError
+from napari_stainseg.metrics.spread import variation
 from napari_stainseg.pixels import Labels, as_labels
 
 Counts = NDArray[np.int64]
+
+
+class NucleiScores(NamedTuple):
+    """Every score of one image. The first five count pixels, and the last three nuclei."""
+
+    dice: float
+    jaccard: float
+    extra_fraction: float
+    precision: float
+    recall: float
+    aji: float
+    pq: float
+    detection_f1: float
+
+
+def nuclei_scores(truth: Any, labels: Any) -> NucleiScores:
+    """Return all the scores, in one pass over the pixels."""
+    pairs = _overlaps(truth, labels)
+    true, predicted, shared = (
+        pairs.true_areas.sum(),
+        pairs.predicted_areas.sum(),
+        pairs.shared.sum(),
+    )
+    iou = pairs.shared / pairs.union
+    matches = iou[iou > 0.5]
+    mean_count = (len(pairs.true_areas) + len(pairs.predicted_areas)) / 2
+    return NucleiScores(
+        dice=_ratio(2 * shared, true + predicted),
+        jaccard=_ratio(shared, true + predicted - shared),
+        extra_fraction=_ratio(predicted - shared, true),
+        precision=_ratio(shared, predicted),
+        recall=_ratio(shared, true),
+        aji=_aji(pairs),
+        pq=_ratio(matches.sum(), mean_count),
+        detection_f1=_ratio(len(matches), mean_count),
+    )
+
+
+def mean_scores(scores: Sequence[NucleiScores]) -> NucleiScores:
+    """Average each score over the images for which it is defined."""
+    columns = np.reshape(scores, (-1, len(NucleiScores._fields))).T
+    return NucleiScores(*(variation(column).mean for column in columns))
 
 
 def dice(truth: Any, labels: Any) -> float:
     """Return the Dice similarity coefficient (DSC) of the two foregrounds."""
     true, predicted = (mask > 0 for mask in _checked(truth, labels))
     total = np.count_nonzero(true) + np.count_nonzero(predicted)
-    return float(2 * np.count_nonzero(true & predicted) / total) if total else math.nan
+    return _ratio(2 * np.count_nonzero(true & predicted), total)
+
+
+def jaccard(truth: Any, labels: Any) -> float:
+    """Return the intersection over the union of the two foregrounds."""
+    return nuclei_scores(truth, labels).jaccard
+
+
+def extra_fraction(truth: Any, labels: Any) -> float:
+    """Return the falsely predicted pixels over the true ones; 0 is best."""
+    return nuclei_scores(truth, labels).extra_fraction
+
+
+def precision(truth: Any, labels: Any) -> float:
+    """Return the share of predicted pixels that are true."""
+    return nuclei_scores(truth, labels).precision
+
+
+def recall(truth: Any, labels: Any) -> float:
+    """Return the share of true pixels that are predicted."""
+    return nuclei_scores(truth, labels).recall
 
 
 def aji(truth: Any, labels: Any) -> float:
@@ -24,22 +88,30 @@ def aji(truth: Any, labels: Any) -> float:
 
     Each true nucleus takes the prediction of highest IoU, which may serve several.
     """
-    pairs = _overlaps(truth, labels)
+    return nuclei_scores(truth, labels).aji
+
+
+def pq(truth: Any, labels: Any) -> float:
+    """Return the panoptic quality: the summed IoU of matches above 0.5, over the mean count."""
+    return nuclei_scores(truth, labels).pq
+
+
+def detection_f1(truth: Any, labels: Any) -> float:
+    """Return the F1 score of nuclei found, where a match is an IoU above 0.5."""
+    return nuclei_scores(truth, labels).detection_f1
+
+
+def _ratio(part: Any, whole: Any) -> float:
+    return float(part / whole) if whole else math.nan
+
+
+def _aji(pairs: "_Overlaps") -> float:
     # Pairs are sorted by prediction, and the sort is stable, so ties go to the lowest label.
     order = np.lexsort((-pairs.shared / pairs.union, pairs.true))
     best = order[np.unique(pairs.true[order], return_index=True)[1]]
     missed = np.delete(pairs.true_areas, pairs.true[best]).sum()
     unused = np.delete(pairs.predicted_areas, pairs.predicted[best]).sum()
-    total = pairs.union[best].sum() + missed + unused
-    return float(pairs.shared[best].sum() / total) if total else math.nan
-
-
-def pq(truth: Any, labels: Any) -> float:
-    """Return the panoptic quality: the summed IoU of matches above 0.5, over the mean count."""
-    pairs = _overlaps(truth, labels)
-    iou = pairs.shared / pairs.union
-    mean_count = (len(pairs.true_areas) + len(pairs.predicted_areas)) / 2
-    return float(iou[iou > 0.5].sum() / mean_count) if mean_count else math.nan
+    return _ratio(pairs.shared[best].sum(), pairs.union[best].sum() + missed + unused)
 
 
 class _Overlaps(NamedTuple):

@@ -51,6 +51,10 @@ class Barycenter(Normalizer):
             return np.maximum(1 - np.abs(np.arange(count + 1) - self.t * count), 0)
         return np.append(1 - self.t, self.t * reference.shares)
 
+    def reach(self, reference: Reference) -> float:
+        """Return the references' share of the weight."""
+        return float(1 - self.image_weights(reference)[0])
+
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the transport, extended smoothly to all colors, as a 3-D table."""
         points = source.derived(_point_cloud)

@@ -1,7 +1,5 @@
 """Judging references: why one is poor, and which of several suits a slide or a set best."""
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +11,9 @@ from napari_stainseg.color.spaces import Floats, rgb_to_lab
 from napari_stainseg.color.staining import Staining, staining
 from napari_stainseg.color.tissue import stained_share
 from napari_stainseg.errors import NoTissueError, StainSegError
-from napari_stainseg.io.opening import as_slide, find_files
+from napari_stainseg.io.opening import as_slide, listed_images
 from napari_stainseg.normalization.reference import Reference, weighted_samples
-from napari_stainseg.normalization.sampling import read_patches, sample_colors
+from napari_stainseg.normalization.sampling import read_patches
 from napari_stainseg.progress import Progress, portion, silent, track
 from napari_stainseg.region import Region
 
@@ -56,7 +54,8 @@ def check_reference(image: Any) -> list[str]:
 def _problems(sample: ColorSample) -> list[str]:
     found, problems = staining(sample), []
     if found is not Staining.BOTH:
-        problems.append(f"It shows {found.value}.")
+        only_for = ", so it suits only slides of that stain" * (found is Staining.DAB)
+        problems.append(f"It shows {found.value}{only_for}.")
     if found is Staining.FLUORESCENCE:
         return problems
     tissue = stained_share(sample.everything, sample.white)
@@ -83,7 +82,7 @@ def rank_references(
     offered: list[tuple[str, Region | None, Any]]
     if candidates is None and len(sources) == 1:
         name, whole = sources[0]
-        patches = read_patches(as_slide(_listed(slides)[0])).pixels
+        patches = read_patches(as_slide(listed_images(slides)[0])).pixels
         offered = [
             (name, place, ColorSample.of(pixels, white=whole.white))
             for place, pixels in patches.items()
@@ -105,22 +104,13 @@ def rank_references(
     return sorted(ranked, key=lambda each: (not each.reference, bool(each.problems), each.distance))
 
 
-def _listed(images: Any) -> list[Any]:
-    given: Sequence[Any] = images if isinstance(images, list | tuple) else [images]
-    return [
-        each
-        for image in given
-        for each in (find_files([image]) if isinstance(image, str | os.PathLike) else [image])
-    ]
-
-
 def _sample_all(images: Any, progress: Progress) -> list[tuple[str, Any]]:
     """Return each image's name, with its sample or the reason why it cannot be read."""
     sampled: list[tuple[str, Any]] = []
-    for number, image in enumerate(track(_listed(images), progress), start=1):
+    for number, image in enumerate(track(listed_images(images), progress), start=1):
         name = image.name if isinstance(image, Path) else f"image {number}"
         try:
-            sampled.append((name, sample_colors(image)))
+            sampled += [(name, sample) for sample, _ in weighted_samples(image)]
         except StainSegError as error:
             sampled.append((name, str(error)))
     return sampled

@@ -8,7 +8,9 @@ from napari_stainseg.color.spaces import Floats
 from napari_stainseg.color.stages import Stage
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.normalization.stains import Stains, restain
+from napari_stainseg.normalization.stains import Stains, restain, spread_apart
+
+_MIN_STAIN_DEGREES = 16
 
 
 class Deconvolution(Normalizer):
@@ -34,4 +36,5 @@ class Deconvolution(Normalizer):
 
 
 def _stains(sample: ColorSample, method: Deconvolution) -> Stains:
-    return Stains.along(method.vectors(sample), sample, getattr(method, "strength_percentile", 99))
+    vectors = spread_apart(method.vectors(sample), _MIN_STAIN_DEGREES)
+    return Stains.along(vectors, sample, getattr(method, "strength_percentile", 99))

@@ -17,13 +17,13 @@ from napari_stainseg.normalization.channel_curves import (
 from napari_stainseg.normalization.deconvolution import Deconvolution
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.stain_classifier import StainClassifier
-from napari_stainseg.normalization.stains import extreme_hues, strong_densities
+from napari_stainseg.normalization.stains import extreme_hues, spread_apart, strong_densities
 
 _CONFIDENT = 0.75
 _KNOT_RANKS = (0.05, 0.5, 0.95)
 _MIN_CLASS_SHARE = 0.02
 """A smaller group's knots weigh less, in proportion."""
-_MIN_STAIN_ANGLE = np.radians(30)
+_MIN_STAIN_DEGREES = 30
 _SMOOTHING = (1 - 9e-6) / 9e-6
 """The toolbox's MATLAB parameter, as SciPy takes it."""
 _ANCHORS = (-100.0, 1000.0)
@@ -50,13 +50,8 @@ class Khan(Deconvolution):
         if not classes.any(axis=1).all():
             return extreme_hues(strong_densities(sample), 1)
         means = np.array([sample.colors.compress(chosen, axis=0).mean(0) for chosen in classes])
-        vectors = to_density(means, sample.white).astype(np.float64)
-        hematoxylin, eosin = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        # Class means are mixtures, often under ten degrees apart. Unmixing along them would
-        # turn noise into color.
-        middle, half = (hematoxylin + eosin) / 2, (hematoxylin - eosin) / 2
-        widening = np.tan(_MIN_STAIN_ANGLE / 2) * np.linalg.norm(middle) / np.linalg.norm(half)
-        return middle + np.outer([1, -1], half * max(widening, 1))
+        # Class means are mixtures, and so closer together than the stains are.
+        return spread_apart(to_density(means, sample.lamp), _MIN_STAIN_DEGREES)
 
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the two stains' splines as a 3-D table."""

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+import numpy as np
+
 from napari_stainseg.color.ease import Ease
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.stages import Stage
@@ -46,6 +48,15 @@ class Normalizer(Record):
         """Whether it follows a paper or a package to the letter, glass and all."""
         return getattr(self, "preset", "default") != "default"
 
+    @property
+    def lacks(self) -> str:
+        """Say what must be given before it can be used; usually nothing."""
+        return ""
+
+    def reach(self, reference: Reference) -> float:
+        """Return how much of the way to the reference it goes."""
+        return 1
+
     @abstractmethod
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the mapping that takes the source's tissue colors to the reference's."""
@@ -72,8 +83,10 @@ class Normalizer(Record):
                 return self.stages(source, reference)
             if any(map(_shows_both, reference.samples)):
                 return self.stages(source, reference.where(_shows_both))
+        own, reach = source.derived(plain_stains), self.reach(reference)
         wanted = [sample.derived(plain_stains) for sample in reference.samples]
-        return restain(source.derived(plain_stains), Stains.mean(wanted, reference.shares))
+        pooled = Stains.mean(wanted, reference.shares)
+        return restain(own, Stains.mean([own, pooled], np.array([1 - reach, reach])))
 
 
 def check_hematoxylin_and_eosin(sample: ColorSample, name: str) -> None:
@@ -88,13 +101,18 @@ def check_hematoxylin_and_eosin(sample: ColorSample, name: str) -> None:
         )
 
 
-def notice(source: ColorSample) -> str:
+def notice(source: ColorSample, reference: Reference) -> str:
     """Say what a user should know about how this source is treated; usually nothing."""
     found = staining(source)
     if found is Staining.FLUORESCENCE:
         return f"This image shows {found.value}. Stain normalization is for brightfield."
     if found is Staining.NOTHING:
         return "No stained tissue was found, so the colors are unchanged."
+    brown = [staining(sample) is Staining.DAB for sample in reference.samples]
+    if found is Staining.DAB and not any(brown):
+        return f"This image shows {found.value}, but the reference does not. Use one like it."
+    if found is Staining.BOTH and any(brown):
+        return f"A reference shows {Staining.DAB.value}, but this image is H&E. Use one like it."
     if found in ONE_STAIN:
         return f"This image shows {found.value}, so every method matches just that stain."
     return ""

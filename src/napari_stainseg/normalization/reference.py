@@ -41,7 +41,7 @@ class Reference(Document):
             super().__init__(weights=weights, **stored)
             return
         images = images if isinstance(images, list | tuple) else [images]
-        weights = [1] * len(images) if weights is None else list(weights)
+        weights = [1] * len(images) if weights is None else np.ravel(weights).tolist()
         if len(weights) != len(images):
             raise OptionError(f"{len(images)} references need as many weights, not {len(weights)}.")
         parts = [weighted_samples(image) for image in images]

@@ -6,6 +6,7 @@ from typing import Any
 from napari_stainseg.errors import OptionError
 from napari_stainseg.normalization.barycenter import Barycenter
 from napari_stainseg.normalization.cvd import CvdEm, CvdKmeans, CvdVb
+from napari_stainseg.normalization.cyclegan import CycleGan
 from napari_stainseg.normalization.histogram import Histogram, UniqueColors
 from napari_stainseg.normalization.khan import Khan
 from napari_stainseg.normalization.macenko import Macenko
@@ -26,6 +27,7 @@ METHODS: dict[str, type[Normalizer]] = {
     "cvd-em": CvdEm,
     "cvd-vb": CvdVb,
     "barycenter": Barycenter,
+    "cyclegan": CycleGan,
 }
 
 DEFAULT_METHOD = "vahadane"
@@ -47,12 +49,18 @@ def make_normalizer(method: str, /, **options: Any) -> Normalizer:
 def make_normalizers(
     methods: Iterable[str] | None = None, options: Mapping[str, Any] | None = None
 ) -> dict[str, Normalizer]:
-    """Return several methods, by default all. Each takes those of the options that it has."""
+    """Return several methods, by default all that can be used.
+
+    An option goes to every method that has it, or as `method.option` to one.
+    """
     chosen = {name: METHODS[name] for name in map(method_name, methods or METHODS)}
-    given = dict(options or {})
-    if unknown := set(given).difference(*(method.model_fields for method in chosen.values())):
-        raise OptionError(f"No chosen method has the option '{min(unknown)}'.")
-    return {
-        name: method(**{key: given[key] for key in given.keys() & method.model_fields})
-        for name, method in chosen.items()
-    }
+    taken: dict[str, dict[str, Any]] = {name: {} for name in chosen}
+    for key, value in (options or {}).items():
+        owner, _, option = key.rpartition(".")
+        owners = [method_name(owner)] if owner else chosen
+        if not (able := [n for n in owners if n in chosen and option in chosen[n].model_fields]):
+            raise OptionError(f"No chosen method has the option '{key}'.")
+        for name in able:
+            taken[name][option] = value
+    made = {name: method(**taken[name]) for name, method in chosen.items()}
+    return {name: each for name, each in made.items() if methods or not each.lacks}

@@ -28,7 +28,7 @@ MAX_GAIN = 5.0
 """The most that a method stretches or shrinks a stain or a channel. More would show only noise."""
 
 _MIN_DENSITY = 0.3
-_DENSITY_RANGE = (-0.5, 6.5)
+_DENSITY_RANGE = (-0.5, 3.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Stains:
         beyond = (1 - percentile / 100) * count
         band = slice(max(count - 1 - round(1.75 * beyond), 0), count - int(0.25 * beyond))
         strengths = np.sort(amounts[:2], axis=1)[:, band].mean(axis=1, dtype=np.float64)
-        return cls(basis[:2], np.maximum(strengths, 1e-3), sample.white * 1.0, tilt, scatter)
+        return cls(basis[:2], np.maximum(strengths, 1e-3), sample.lamp, tilt, scatter)
 
     @classmethod
     def mean(cls, stains: Sequence["Stains"], shares: Floats) -> Self:
@@ -112,7 +112,7 @@ def densities(sample: ColorSample) -> Floats:
 
 
 def _densities(sample: ColorSample) -> Floats:
-    return densities_of(sample.colors, density_table(sample.white))
+    return densities_of(sample.colors, density_table(sample.lamp))
 
 
 def _moments(values: Floats) -> Floats:
@@ -140,6 +140,16 @@ def extreme_hues(density: Floats, percentile: float, moments: Floats | None = No
     rank = round(percentile / 100 * (len(angles) - 1))
     extremes = angles[[-1 - rank, rank]].astype(np.float64)
     return np.outer(np.cos(extremes), along) + np.outer(np.sin(extremes), across)
+
+
+def spread_apart(vectors: Floats, degrees: float) -> Floats:
+    """Widen (2, 3) vectors to at least an angle. Unmixing close ones turns noise into color."""
+    first, second = vectors / np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
+    middle, half = (first + second) / 2, (first - second) / 2
+    if not half.any():
+        half = RUIFROK_STAINS[0] - RUIFROK_STAINS[1]
+    least = np.tan(np.radians(degrees) / 2) * np.linalg.norm(middle)
+    return middle + np.outer([1, -1], half * max(least / np.linalg.norm(half), 1))
 
 
 def lone_stain(sample: ColorSample, index: int, percentile: float) -> Stains:

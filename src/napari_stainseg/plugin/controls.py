@@ -16,7 +16,7 @@ def text_label(text: str = "", *, large: bool = False) -> QLabel:
     """Make a wrapping label that never reads its text as markup."""
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
+    label.setWordWrap(not large)
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     if large:
         label.setStyleSheet("font-size: 12pt; font-weight: bold;")

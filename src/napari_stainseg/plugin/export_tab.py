@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from napari.layers import Labels
+from napari.layers import Image, Labels
 from qtpy.QtWidgets import QFileDialog, QFormLayout, QVBoxLayout, QWidget
 
 from napari_stainseg.errors import OptionError
+from napari_stainseg.files import check_not_an_input
 from napari_stainseg.io.labels import WRITABLE_SUFFIXES, write_labels
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import (
@@ -111,6 +112,12 @@ class ExportTab(QWidget):
         # The dialog asked before replacing the name that was typed, and no other.
         confirmed = name.lower().endswith(suffixes)
         path = Path(name if confirmed else name + suffixes[0])
+        opened = (
+            layer.metadata.get(layers.PATH_KEY) or layer.source.path
+            for layer in self._session.viewer.layers
+            if isinstance(layer, Image)
+        )
+        check_not_an_input(path, *map(Path, filter(None, opened)))
         self._folder = path.parent
         self.job.start(
             lambda progress: write(path, overwrite=confirmed),

@@ -16,6 +16,7 @@ Affine = NDArray[np.floating[Any]]
 """3 x 3, acting on (row, column, 1). Pixel centers are whole numbers, as in napari."""
 
 SLIDE_KEY = "stainseg_slide"
+PATH_KEY = "stainseg_path"
 RESULT_KEY = "stainseg_result"
 TRUTH_KEY = "stainseg_truth"
 PREVIEW_KEY = "stainseg_preview"

@@ -41,7 +41,7 @@ class NormalizeTab(QWidget):
         self.grid = SideBySide(self._viewer)
         self.fit_job = session.new_job("Fitting on the slide")
         self.preview_job = session.new_job("Drawing the view")
-        self._normalizers = make_normalizers()
+        self._normalizers = make_normalizers(METHODS)
         self._reference = session.recipe.reference
         self._comparison: Comparison | None = None
         self._view_scores: list[Scores] = []
@@ -178,6 +178,8 @@ class NormalizeTab(QWidget):
         self._form_stack.setCurrentWidget(self.forms[method].native)
         self._options_box.setTitle(f"Chosen: {method_title(method)}")
         self._session.edit_recipe(method=method, options=self._normalizers[method])
+        if lacks := self._normalizers[method].lacks:
+            self._session.say(lacks)
 
     def _on_view_moved(self) -> None:
         if self.grid.is_open:
@@ -194,7 +196,7 @@ class NormalizeTab(QWidget):
         if image is None or not self.toggle.isChecked():
             return
         slide, reference = self._session.slide(image), self._reference
-        normalizers = dict(self._normalizers)
+        normalizers = {name: each for name, each in self._normalizers.items() if not each.lacks}
 
         def fit(progress: Progress) -> tuple[Comparison, list[Scores]]:
             comparison = Comparison.fit(slide, reference, normalizers, progress)

@@ -29,7 +29,7 @@ def option_form(normalizer: Normalizer, on_change: Callable[[dict[str, Any]], ob
 
 def _control(name: str, field: FieldInfo, value: Any) -> Any:
     if field.default is None:  # an optional document, which is named by its file
-        return FileEdit(name=name, filter="*.json", tooltip=field.description)
+        return FileEdit(name=name, tooltip=field.description)
     options = {"tooltip": field.description}
     for rule in field.metadata:
         for bound, option in (("ge", "min"), ("le", "max")):

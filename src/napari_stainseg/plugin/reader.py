@@ -7,7 +7,7 @@ from typing import Any
 from napari_stainseg.files import PathLike
 from napari_stainseg.io.opening import open_slide
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.plugin.layers import SLIDE_KEY
+from napari_stainseg.plugin.layers import PATH_KEY, SLIDE_KEY
 from napari_stainseg.progress import Progress, silent
 
 LayerData = tuple[Any, dict[str, Any], str]
@@ -26,7 +26,9 @@ def read_slide(path: PathLike, progress: Progress = silent) -> LayerData:
     """Open a file as a lazy image layer, scaled in microns where its pixel size is known."""
     slide = open_slide(path)
     slide.load_overview(progress)
-    return slide_layer(slide, Path(path).stem)
+    data, settings, kind = slide_layer(slide, Path(path).stem)
+    settings.setdefault("metadata", {})[PATH_KEY] = Path(path).absolute()
+    return data, settings, kind
 
 
 def slide_layer(slide: Slide, name: str) -> LayerData:

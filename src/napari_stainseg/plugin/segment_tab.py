@@ -10,10 +10,11 @@ from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QVBoxLayout, QWidget
 from napari_stainseg.errors import PixelSizeError
 from napari_stainseg.io.slide import MPP_RANGE
 from napari_stainseg.plugin import layers
-from napari_stainseg.plugin.controls import action_button, narrow_combo
+from napari_stainseg.plugin.controls import action_button, ask_to_open, narrow_combo
 from napari_stainseg.plugin.nuclei_readout import NucleiReadout
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.progress import Progress
+from napari_stainseg.segmentation.catalog import SHIPPED_MODELS
 from napari_stainseg.segmentation.result import Segmentation
 from napari_stainseg.workflows.scores import method_title
 
@@ -38,6 +39,18 @@ class SegmentTab(QWidget):
         self._loaded = False
         self._segmented: Image | None = None
 
+        self.model = narrow_combo("The ensemble is a little more accurate, and six times slower")
+        for name in SHIPPED_MODELS:
+            self.model.addItem(name.capitalize(), name)
+        self.model.addItem("From a file…")
+        self.model.currentIndexChanged.connect(lambda: session.attempt(self._on_model_chosen))
+        self.threshold = narrow_combo("The least probability inside a nucleus")
+        thresholds = {"The model's own": "model", "Otsu's, for the slide": "otsu", "0.5": 0.5}
+        for title, threshold in thresholds.items():
+            self.threshold.addItem(title, threshold)
+        self.threshold.currentIndexChanged.connect(
+            lambda: session.edit_recipe(threshold=self.threshold.currentData())
+        )
         self.device = narrow_combo("Where the model runs. Automatic prefers a GPU")
         self.device.addItem("Automatic", "auto")
         self.mpp = QDoubleSpinBox()
@@ -48,7 +61,7 @@ class SegmentTab(QWidget):
         self.mpp.setSuffix(" µm")
         self.mpp.setSpecialValueText("unknown")
         self.mpp.valueChanged.connect(self._on_mpp_typed)
-        self.colors = narrow_combo("What the model sees. It was trained on original colors")
+        self.colors = narrow_combo("What the model sees. One with its own normalizers ignores it")
         self.colors.addItem("Original", "original")
         self.colors.addItem("Normalized", "normalized")
         self.colors.currentIndexChanged.connect(
@@ -60,6 +73,8 @@ class SegmentTab(QWidget):
         self.readout = NucleiReadout(session)
 
         form = QFormLayout()
+        form.addRow("Model", self.model)
+        form.addRow("Threshold", self.threshold)
         form.addRow("Device", self.device)
         form.addRow("Pixel size", self.mpp)
         form.addRow("Colors", self.colors)
@@ -135,6 +150,21 @@ class SegmentTab(QWidget):
         unedited = np.array_equal(last.data, last.metadata[layers.RESULT_KEY].labels)
         adopted = last is self.readout.truth.layer or not last.name.startswith("Nuclei")
         return last if unedited and not adopted else None
+
+    def _on_model_chosen(self) -> None:
+        """Use the chosen model. A file joins the list; if none is picked, the last choice stays."""
+        try:
+            if self.model.currentData():
+                self._session.edit_recipe(model=self.model.currentData())
+                return
+            for path in ask_to_open(self, "Choose a model", (".safetensors",))[:1]:
+                self._session.edit_recipe(model=path, model_sha256=None)
+                if self.model.findData(self._session.recipe.model) < 0:
+                    self.model.addItem(path.stem, self._session.recipe.model)
+        finally:
+            self.model.blockSignals(True)
+            self.model.setCurrentIndex(self.model.findData(self._session.recipe.model))
+            self.model.blockSignals(False)
 
     def _show_devices(self, devices: dict[str, str]) -> None:
         self._loaded = True

@@ -1,13 +1,17 @@
-"""Finding model files, without loading torch."""
+"""Naming models and their thresholds, without loading torch."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, Literal
 
 from napari_stainseg.errors import OptionError
 from napari_stainseg.files import PathLike, reading
+from napari_stainseg.io.weights import MAX_WEIGHTS_BYTES
 
-SHIPPED_MODELS = ("default",)
-MAX_MODEL_BYTES = 2 << 30
+SHIPPED_MODELS = ("default", "ensemble")
+
+Threshold = Literal["model", "otsu"] | float
 
 
 def model_path(model: PathLike) -> Path:
@@ -26,5 +30,21 @@ def model_path(model: PathLike) -> Path:
 def model_hash(model: PathLike) -> str:
     """Return the SHA-256 of a model's file."""
     path = model_path(model)
-    with reading(path, "a model", max_bytes=MAX_MODEL_BYTES), path.open("rb") as file:
+    with reading(path, "a model", max_bytes=MAX_WEIGHTS_BYTES), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_model_path(path: PathLike) -> None:
+    """Refuse a name for a new model that would not be recognized as one."""
+    if Path(path).suffix.lower() != ".safetensors":
+        raise OptionError(f"{path}: end a model's name with .safetensors.")
+
+
+def checked_threshold(given: Any) -> Threshold:
+    """Return `model`, `otsu` or a probability, which may be given as text."""
+    if (name := str(given).lower()) in ("model", "otsu"):
+        return "otsu" if name == "otsu" else "model"
+    with suppress(ValueError):
+        if 0 < float(name) < 1:
+            return float(name)
+    raise OptionError(f"'{given}' is not a threshold. Give model, otsu or a number from 0 to 1.")

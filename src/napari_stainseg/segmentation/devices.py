@@ -43,3 +43,16 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
         return torch.float16
     native = torch.backends.mkldnn.is_available() and get_host_cpu_features().get("avx512bf16")
     return torch.bfloat16 if native else torch.float32
+
+
+def training_autocast(device: torch.device) -> torch.autocast:
+    """Mix in bfloat16 where it is native. float16 would need its loss scaled."""
+    native = fastest_dtype(device) == torch.bfloat16 or (
+        device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Tell that error on any device. Only CUDA has an exception type for it."""
+    return any(words in str(error).lower() for words in ("out of memory", "allocate memory"))

@@ -1,6 +1,7 @@
-"""Running a network over a region of any size, in windows that leave no seam."""
+"""Running networks over a region of any size, in windows that leave no seam."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,52 +9,81 @@ from numpy.typing import NDArray
 
 from napari_stainseg.errors import TooLargeError
 from napari_stainseg.pixels import Rgb
-from napari_stainseg.progress import Progress, track
+from napari_stainseg.progress import Progress
 from napari_stainseg.region import Region
-from napari_stainseg.segmentation.network import MAPS, NucleusNet
+from napari_stainseg.segmentation.devices import is_out_of_memory
+from napari_stainseg.segmentation.members import Member
+from napari_stainseg.segmentation.network import MAPS
 
-DEFAULT_WINDOW = 1536
+_CPU_WINDOW, _GPU_WINDOW, _MIN_WINDOW = 1536, 4096, 64
 
 
 def predict_maps(
-    network: NucleusNet,
+    members: Sequence[Member],
     read: Callable[[Region], Rgb],
     bounds: Region,
     region: Region,
     *,
-    window: int,
+    window: int | None,
+    keep_members: bool,
     progress: Progress,
 ) -> NDArray[np.uint8]:
-    """Return the (3, H, W) `MAPS` of a region, 0..255. All boxes are in the model's pixels.
+    """Return a region's (N, 3, H, W) `MAPS`, 0..255: the members' mean, then any that are kept.
 
-    Each window starts on the network's stride and carries its whole halo, so the maps
-    equal those of one pass over all of `bounds`.
+    All boxes are in the model's pixels. Each window starts on the networks' stride and carries
+    their whole halo, so the maps equal those of one pass over all of `bounds`. When the device
+    runs out of memory, the windows shrink and the job goes on.
     """
-    maps = np.empty((len(MAPS), *region.shape), np.uint8)
-    aligned = region.snapped(network.stride)
-    # Equal windows waste less on halos than full ones and a sliver.
-    longest = max(aligned.shape)
-    side = -(-longest // -(-longest // window))
-    for core in track(aligned.tiles(side + -side % network.stride), progress):
-        seen = core.grown(network.halo) & bounds.snapped(network.stride)
-        kept = core & region
-        maps[:, *kept.within(region)] = _forward(network, read(seen))[:, *kept.within(seen)]
+    device = next(members[0].network.parameters()).device
+    window = window or (_GPU_WINDOW if device.type == "cuda" else _CPU_WINDOW)
+    stride = math.lcm(*(member.network.stride for member in members))
+    halo = max(member.network.halo for member in members)
+    maps = np.empty((1 + keep_members * len(members), len(MAPS), *region.shape), np.uint8)
+    waiting, done = [region.snapped(stride)], 0
+    while waiting:
+        progress(done / region.area)
+        core = waiting.pop()
+        if (longest := max(core.shape)) > max(window, stride):
+            # Equal windows waste less on halos than full ones and a sliver.
+            side = -(-longest // -(-longest // window))
+            waiting += core.tiles(max(min(side + -side % stride, longest - stride), stride))[::-1]
+            continue
+        seen, kept = core.grown(halo).snapped(stride) & bounds.snapped(stride), core & region
+        try:
+            predicted = _forward(members, read(seen), keep_members)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if (window := longest // 2) < _MIN_WINDOW:
+                raise TooLargeError(
+                    f"The {device.type.upper()} ran out of memory. Close other programs, "
+                    "or choose another device."
+                ) from error
+            waiting.append(core)
+            continue
+        maps[..., *kept.within(region)] = predicted[..., *kept.within(seen)]
+        done += kept.area
     return maps
 
 
 @torch.inference_mode()
-def _forward(network: NucleusNet, rgb: Rgb) -> NDArray[np.uint8]:
-    weight = next(network.parameters())
-    try:
+def _forward(members: Sequence[Member], rgb: Rgb, keep_members: bool) -> NDArray[np.uint8]:
+    predictions = []
+    for member in members:
+        weight = next(member.network.parameters())
+        pixels = member.transform.recolor(rgb) if member.transform else rgb
         # Bytes cross to the device and back; (H, W, 3) already is the channels-last layout.
-        batch = torch.tensor(rgb, device=weight.device)[None].permute(0, 3, 1, 2)
-        maps = network(batch.to(weight.dtype))[0].sigmoid_().mul_(255).round_()
-        return np.asarray(maps.to(torch.uint8, memory_format=torch.contiguous_format).cpu())
-    except RuntimeError as error:
-        # Only CUDA has an exception type for this.
-        if "memory" not in str(error).lower():
-            raise
-        raise TooLargeError(
-            f"The {weight.device.type.upper()} ran out of memory. Close other programs, "
-            "choose another device, or use a smaller chunk."
-        ) from error
+        batch = torch.tensor(pixels, device=weight.device)[None].permute(0, 3, 1, 2)
+        logits = member.network(_mirrored(batch, member.mirror).to(weight.dtype))
+        levels = logits.sigmoid_().mul_(255).round_()
+        planes = levels.to(torch.uint8, memory_format=torch.contiguous_format)
+        predictions.append(_mirrored(planes, member.mirror))
+    maps = mean = torch.cat(predictions)
+    if len(members) > 1:
+        total = maps.sum(0, keepdim=True, dtype=torch.int16).add_(len(members) // 2)
+        mean = total.div_(len(members), rounding_mode="trunc").to(torch.uint8)
+    return np.asarray((torch.cat([mean, maps]) if keep_members else mean).cpu())
+
+
+def _mirrored(batch: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
+    return batch.flip(axes) if axes else batch

@@ -1,5 +1,6 @@
-"""A model: one safetensors file holding a network's weights and all that is needed to use them."""
+"""A model: one safetensors file with its networks' weights and all that is needed to use them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -7,78 +8,128 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
-from safetensors import safe_open
-from safetensors.torch import save
 
-from napari_stainseg.errors import FileError
-from napari_stainseg.files import PathLike, atomic_write, reading
-from napari_stainseg.records import Document
-from napari_stainseg.segmentation.catalog import MAX_MODEL_BYTES, model_path
+from napari_stainseg.errors import OptionError
+from napari_stainseg.files import PathLike, reading
+from napari_stainseg.io.weights import read_weights, under, write_weights
+from napari_stainseg.normalization.normalization import Normalization
+from napari_stainseg.records import Document, Record
+from napari_stainseg.segmentation.architectures import Network, build_network
+from napari_stainseg.segmentation.catalog import check_model_path, model_path
 from napari_stainseg.segmentation.devices import fastest_dtype
 from napari_stainseg.segmentation.instances import Thresholds
-from napari_stainseg.segmentation.network import NucleusNet
 
-_METADATA_KEY = "napari-stainseg"
-_Width = Annotated[int, Field(ge=1, le=1024)]
+MAX_MEMBERS = 64
+_MIRRORS = ((), (2,), (3,), (2, 3))
+
+
+class MemberSpec(Record):
+    """One network, and how it sees an image."""
+
+    name: str = "none"
+    architecture: str
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(max_length=8)
+    normalization: Normalization | None = None
+    mirror: tuple[Literal[2, 3], ...] = Field((), description="Axes of (N, C, H, W) to flip")
+    provenance: dict[str, Any] = Field(default_factory=dict)
 
 
 class ModelSpec(Document):
-    """What a model file says of itself."""
+    """What a model file says of itself. An ensemble has several members, and other models one."""
 
     kind: ClassVar[str] = "a napari-stainseg model"
     format: Literal["napari-stainseg-model"] = "napari-stainseg-model"
     version: Literal[1] = 1
-    architecture: Literal["nucleus-net"] = "nucleus-net"
-    widths: tuple[_Width, _Width, _Width, _Width]
-    mpp: float = Field(ge=0.1, le=2, description="The resolution at which the network works")
+    mpp: float = Field(ge=0.1, le=2, description="The resolution at which the networks work")
     thresholds: Thresholds = Thresholds()
-    provenance: dict[str, Any] = Field(default_factory=dict)
+    members: tuple[MemberSpec, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A trained network with its specification."""
+    """Trained networks, one for each of the specification's members."""
 
     spec: ModelSpec
-    network: NucleusNet
-    _prepared: dict[torch.device, NucleusNet] = field(default_factory=dict, init=False, repr=False)
+    networks: tuple[Network, ...]
+    _prepared: dict[torch.device, list[Network]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
-    def prepared_for(self, device: torch.device) -> NucleusNet:
-        """Return the network folded, channels last, at the device's fastest precision."""
+    @property
+    def normalizes(self) -> bool:
+        """Whether it applies a normalizer of its own, and so must get the original pixels."""
+        return any(member.normalization for member in self.spec.members)
+
+    def prepared_for(self, device: torch.device) -> list[Network]:
+        """Return the networks folded, channels last, at the device's fastest precision."""
         if device not in self._prepared:
-            self._prepared[device] = self.network.folded().to(  # type: ignore[call-overload]
-                device, fastest_dtype(device), memory_format=torch.channels_last
-            )
+            self._prepared[device] = [
+                network.folded().to(  # type: ignore[call-overload]
+                    device, fastest_dtype(device), memory_format=torch.channels_last
+                )
+                for network in self.networks
+            ]
         return self._prepared[device]
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the model file. Convolutions lose nothing that matters in half precision."""
+        """Write the model file."""
+        check_model_path(path)
         tensors = {
-            name: (tensor.half() if tensor.ndim == 4 else tensor).contiguous()
-            for name, tensor in self.network.state_dict().items()
+            f"{index}.{name}": tensor
+            for index, network in enumerate(self.networks)
+            for name, tensor in stored_state(network).items()
         }
-        with atomic_write(path, overwrite=overwrite) as temporary:
-            temporary.write_bytes(save(tensors, {_METADATA_KEY: self.spec.model_dump_json()}))
+        write_weights(path, self.spec, tensors, overwrite=overwrite)
+
+
+def stored_state(network: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Return a network's state for a file. Convolutions lose nothing in half precision."""
+    state = network.state_dict()
+    return {name: (each.half() if each.ndim == 4 else each).cpu() for name, each in state.items()}
+
+
+def restore_state(network: torch.nn.Module, arrays: Mapping[str, Any]) -> None:
+    """Load numpy arrays into a network."""
+    network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
 
 
 def load_model(model: PathLike | Model = "default") -> Model:
     """Load a shipped model by name, or a model file. It is read once while it is unchanged."""
     if isinstance(model, Model):
         return model
-    with reading(model_path(model), ModelSpec.kind, max_bytes=MAX_MODEL_BYTES) as file:
+    with reading(model_path(model), ModelSpec.kind) as file:
         status = file.stat()
         return _read_model(file.absolute(), (status.st_mtime_ns, status.st_size, status.st_ino))
 
 
 @lru_cache(maxsize=8)
 def _read_model(path: Path, revision: tuple[int, ...]) -> Model:
-    with safe_open(path, "pt") as file:
-        spec = ModelSpec.from_json((file.metadata() or {}).get(_METADATA_KEY, "{}"), origin=path)
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise FileError(f"{path} is damaged: some weights are not numbers. Get a fresh copy.")
-    # Building a network draws initial weights, which must not disturb the caller's seed.
-    with torch.random.fork_rng(devices=[]):
-        network = NucleusNet(spec.widths)
-    network.load_state_dict(tensors)
-    return Model(spec, network.eval())
+    spec, arrays = read_weights(path, ModelSpec)
+    networks = []
+    for index, member in enumerate(spec.members):
+        networks.append(build_network(member.architecture, widths=member.widths).eval())
+        restore_state(networks[-1], under(f"{index}.", arrays))
+    return Model(spec, tuple(networks))
+
+
+def assemble(models: Sequence[PathLike | Model]) -> Model:
+    """Join models into an ensemble, which averages their probabilities. `save` writes it.
+
+    Members see the image mirrored in turn, which makes their errors more independent.
+    The thresholds are the mean of the models' own.
+    """
+    parts = [load_model(model) for model in models]
+    if len({part.spec.mpp for part in parts}) != 1:
+        raise OptionError("An ensemble needs models, all trained at the same resolution.")
+    members, names = [], []
+    for index, member in enumerate(member for part in parts for member in part.spec.members):
+        names.append(member.name.partition(" ")[0])
+        repeats = names.count(names[-1])
+        name = names[-1] + f" {repeats}" * (repeats > 1)
+        members.append(member.replace(name=name, mirror=_MIRRORS[index % len(_MIRRORS)]))
+    thresholds = {
+        name: sum(getattr(part.spec.thresholds, name) for part in parts) / len(parts)
+        for name in Thresholds.model_fields
+    }
+    spec = ModelSpec(mpp=parts[0].spec.mpp, thresholds=thresholds, members=members)
+    return Model(spec, tuple(network for part in parts for network in part.networks))

@@ -43,7 +43,7 @@ class NucleusNet(nn.Module):
     halo = 96
     """A stride-aligned output depends on no input further away than this, in pixels."""
 
-    def __init__(self, widths: tuple[int, int, int, int] = (32, 64, 96, 128)) -> None:
+    def __init__(self, widths: tuple[int, ...] = (32, 64, 96, 128)) -> None:
         super().__init__()
         self.widths = widths
         first, second, third, fourth = widths

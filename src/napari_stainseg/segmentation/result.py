@@ -1,14 +1,16 @@
 """The result of segmenting a region."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.files import PathLike
+from napari_stainseg.files import PathLike, atomic_write
 from napari_stainseg.io.labels import write_labels
 from napari_stainseg.pixels import Labels
 from napari_stainseg.region import Region
@@ -34,7 +36,10 @@ class Segmentation:
     mpp
         Microns per pixel.
     maps : dict of (H, W) uint8
-        The network's outputs in 0..255, if they were asked for.
+        If they were asked for, in 0..255: the `nucleus` and `boundary` probabilities, the
+        `distance` inward, and an ensemble's `disagreement`, where 255 is a split down the middle.
+    members : dict of (H, W) int32
+        With the maps, the labels that each member of an ensemble gives alone.
     recipe, transform
         What made this, and the color transform that the model saw the slide through, if any.
     scan_origin
@@ -45,6 +50,7 @@ class Segmentation:
     region: Region
     mpp: float
     maps: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False)
+    members: dict[str, Labels] = field(default_factory=dict, repr=False)
     recipe: Recorded | None = None
     transform: ColorTransform | None = None
     scan_origin: tuple[int, int] = (0, 0)
@@ -84,3 +90,14 @@ class Segmentation:
             },
             overwrite=overwrite,
         )
+
+    def save_details(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write each of the maps, and each member's labels, as a TIFF in a folder."""
+        from napari_stainseg.io.tiff import write_tiff
+
+        for name, values in self.maps.items():
+            with atomic_write(Path(folder, f"{name}.tif"), overwrite=overwrite) as temporary:
+                write_tiff(temporary, values, mpp=self.mpp)
+        for name, labels in self.members.items():
+            path = Path(folder, f"member-{re.sub(r'[^a-z0-9]+', '-', name.lower())}.tif")
+            write_labels(path, labels, self.mpp, region=self.region, overwrite=overwrite)

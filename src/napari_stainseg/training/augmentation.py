@@ -7,32 +7,81 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.stains import RUIFROK_STAINS, with_residual
+from napari_stainseg.errors import OptionError
+from napari_stainseg.training.negatives import NEGATIVES
+from napari_stainseg.training.stain_augmentation import (
+    BarycenterInterpolation,
+    HedPerturbation,
+    HsvJitter,
+)
 
 Pixels = NDArray[Any]
 
-_INKS = np.array([(25, 25, 30), (30, 130, 100), (30, 80, 190), (215, 50, 60), (60, 170, 190)])
+_NEGATIVE_SHARE = 0.08
+_VIVID = HsvJitter(hue=0.1, saturation=0.4, value=0.1)
 _STAINS = with_residual(RUIFROK_STAINS)
 
 
-def random_crop(
-    image: Pixels, targets: Pixels, size: int, rng: np.random.Generator
-) -> tuple[Pixels, Pixels]:
-    """Cut a (size, size, 3) uint8 crop and its targets, with every augmentation applied."""
-    image, targets = _warp(image, targets, size, rng)
-    image = _restain(image, rng)
-    if rng.random() < 0.08:
-        image, targets = _cover(image, targets, rng)
-    return _rescan(image, rng), targets
+AUGMENTATIONS = {
+    "geometry": "Any rotation, flips, and scales from 0.7 to 1.4",
+    "stain": "Each stain's strength and hue, the lamp and gamma",
+    "hed": "Tellez's HED perturbation, light",
+    "hsv": "HSV jitter",
+    "barycenter": "Nadeem's interpolation toward the references",
+    "blood": "Generated red cells, as negatives",
+    "artifacts": "Generated glass, ink and coverslip edges, as negatives",
+    "tone": "Crushed blacks, clipped whites and other saturations",
+    "scanner": "Focus, lower magnifications, noise and JPEG",
+}
+"""In the order in which they are applied."""
+
+DEFAULT_AUGMENTATIONS = ("geometry", "stain", "blood", "artifacts", "tone", "scanner")
+
+
+class Cropper:
+    """Cuts random training crops, with the named `AUGMENTATIONS`."""
+
+    def __init__(self, names: tuple[str, ...], reference: Any = None) -> None:
+        if unknown := set(names) - AUGMENTATIONS.keys():
+            known = ", ".join(AUGMENTATIONS)
+            raise OptionError(f"There is no augmentation '{min(unknown)}'. Choose from {known}.")
+        self.names = tuple(name for name in AUGMENTATIONS if name in names)
+        barycenter = BarycenterInterpolation(reference)
+        self.fingerprint = self.names, "barycenter" in names and barycenter.model_dump_json()
+        self._recolorings = {
+            "stain": _restain,
+            "hed": HedPerturbation().recolor,
+            "hsv": HsvJitter().recolor,
+            "barycenter": barycenter.recolor,
+            "tone": _retone,
+            "scanner": _rescan,
+        }
+
+    def __call__(
+        self, image: Pixels, targets: Pixels, size: int, rng: np.random.Generator
+    ) -> tuple[Pixels, Pixels]:
+        """Return a (size, size, 3) uint8 crop and its targets."""
+        image, targets = _warp(image, targets, size, rng, "geometry" in self.names)
+        for name in self.names:
+            if name in self._recolorings:
+                image = self._recolorings[name](image, rng)
+            elif name in NEGATIVES and rng.random() < _NEGATIVE_SHARE:
+                image, targets = NEGATIVES[name](image, targets, rng)
+        return image, targets
 
 
 def _warp(
-    image: Pixels, targets: Pixels, size: int, rng: np.random.Generator
+    image: Pixels, targets: Pixels, size: int, rng: np.random.Generator, distort: bool
 ) -> tuple[Pixels, Pixels]:
     angle = rng.uniform(0, 2 * np.pi)
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     stretch = np.exp(rng.uniform(-0.28, 0.28) + rng.uniform(-0.1, 0.1, 2))
     linear = rotation * stretch * (rng.choice([-1, 1]), 1)
-    center = rng.uniform(size / 4, np.array(image.shape[1::-1]) - size / 4)
+    extent = np.array(image.shape[1::-1])
+    border = np.minimum(size / 4, extent / 2)
+    center = rng.uniform(border, extent - border)
+    if not distort:
+        linear, center = np.eye(2), np.floor(center) + 0.5
     to_source = np.column_stack([linear, center - linear @ np.full(2, (size - 1) / 2)])
 
     def warped(source: Pixels, interpolation: int) -> Pixels:
@@ -57,28 +106,14 @@ def _restain(image: Pixels, rng: np.random.Generator) -> Pixels:
     return np.clip(np.exp(-mixed) * lamp.astype(np.float32) - 0.5, 0, 255).astype(np.uint8)
 
 
-def _cover(image: Pixels, targets: Pixels, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
-    """Replace part or all of the crop by glass, often with ink or a coverslip edge on it."""
-    size = len(image)
-
-    def clouds(cells: int | np.integer[Any]) -> Pixels:
-        coarse = rng.standard_normal((cells, cells), np.float32)
-        return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)[..., None]
-
-    glass = np.empty(image.shape, np.float32)
-    glass[:] = rng.uniform(215, 258) + rng.normal(0, 3, 3)
-    if rng.random() < 0.6:
-        ink = _INKS[rng.integers(len(_INKS))] + rng.normal(0, 15, 3)
-        blots = clouds(rng.integers(2, 12)) + 0.3 * clouds(rng.integers(10, 50)) + rng.normal(0.3)
-        glass += np.clip(blots * rng.uniform(0.5, 4), 0, rng.uniform(0.6, 1)) * (ink - glass)
-    if rng.random() < 0.25:
-        start, stop = (0, int(rng.integers(size))), (size, int(rng.integers(size)))
-        cv2.line(glass, start, stop, (rng.uniform(20, 180),) * 3, int(rng.integers(2, 20)))
-    glass = cv2.GaussianBlur(glass, (0, 0), rng.uniform(0.5, 2.5)).astype(np.float32)
-
-    cover = np.clip((clouds(2) + rng.normal(0.5)) * 30, 0, 1)
-    covered = np.clip(image + cover * (glass - image), 0, 255).astype(np.uint8)
-    return covered, (targets * (1 - cover)).astype(np.uint8)
+def _retone(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """Imitate a scanner's idea of a pleasing picture, in a third of the crops."""
+    if rng.random() > 1 / 3:
+        return image
+    image = _VIVID.recolor(image, rng)
+    black = rng.uniform(0, 0.9) * np.percentile(image[::4, ::4], 2)
+    levels = np.interp(np.arange(256), (black, rng.uniform(230, 255)), (0, 1))
+    return cv2.LUT(image, np.rint(255 * levels ** rng.uniform(0.7, 1.2)).astype(np.uint8))
 
 
 def _rescan(image: Pixels, rng: np.random.Generator) -> Pixels:

@@ -1,100 +1,116 @@
-"""The training loop: seeded, and resumable after a kill."""
+"""The training loop for nuclei: seeded, and resumable after a kill."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from napari_stainseg.errors import FileError
-from napari_stainseg.files import atomic_write
-from napari_stainseg.segmentation.devices import choose_device, fastest_dtype
-from napari_stainseg.segmentation.network import NucleusNet
-from napari_stainseg.training.augmentation import random_crop
+from napari_stainseg.errors import TooLargeError
+from napari_stainseg.progress import Progress
+from napari_stainseg.records import Record
+from napari_stainseg.segmentation.architectures import Network
+from napari_stainseg.segmentation.devices import is_out_of_memory, training_autocast
+from napari_stainseg.training.augmentation import Cropper
+from napari_stainseg.training.checkpoints import Run, Stateful
 from napari_stainseg.training.examples import Example
 
+_SAVE_EVERY = 250
+_VALIDATIONS = 12
 
-@dataclass(frozen=True)
-class Schedule:
+
+class Schedule(Record):
     """How long and how fast to train."""
 
-    steps: int
-    batch: int = 8
-    crop: int = 160
-    peak_rate: float = 4e-3
-    weight_decay: float = 0.05
-    seed: int = 0
-    checkpoint_every: int = 250
+    steps: int = Field(ge=1)
+    batch: int = Field(8, ge=1, le=4096)
+    crop: int = Field(160, ge=32, le=2048, multiple_of=16)
+    rate: float = Field(4e-3, gt=0, le=1, description="The peak learning rate")
+    weight_decay: float = Field(0.05, ge=0)
+    seed: int = Field(0, ge=0)
 
 
 def train_network(
+    network: Network,
     examples: Sequence[Example],
     schedule: Schedule,
     *,
     mpp: float,
-    checkpoint: Path,
-    device: str = "auto",
-    on_step: Callable[[int, float], None] = lambda step, loss: None,
-) -> NucleusNet:
-    """Train from random weights, or go on from `checkpoint` if it exists.
+    cropper: Cropper,
+    validate: Callable[[Network], float],
+    run: Run,
+    device: torch.device,
+    progress: Progress,
+) -> Network:
+    """Train a network in place, and return a copy of it as it was when it validated best.
 
     Each step seeds its own batch, so a resumed run sees what an unbroken one would.
-    `on_step` receives the number of finished steps and the last loss.
     """
-    processor = choose_device(device)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(schedule.seed)
-        network = NucleusNet()
-    network.to(processor, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    best = copy.deepcopy(network).eval()
+    network.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.AdamW(
         network.parameters(), weight_decay=schedule.weight_decay, fused=True
     )
-    first_step = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=processor, weights_only=True)
-        if saved["schedule"] != repr(schedule):
-            raise FileError(f"{checkpoint} belongs to another schedule. Delete it or name another.")
-        network.load_state_dict(saved["network"])
-        optimizer.load_state_dict(saved["optimizer"])
-        first_step = saved["step"]
-
+    parts: dict[str, Stateful] = {"network": network, "optimizer": optimizer, "best": best}
+    first_step = run.resume(parts)
     sources = [example.at_resolution(mpp) for example in examples]
     pixels = np.array([example.labels.size for example in examples])
-    # float16 would need loss scaling, so only bfloat16 is mixed in.
-    mixed = fastest_dtype(processor) == torch.bfloat16 or (
-        processor.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    )
+    checks = set(np.linspace(0, schedule.steps, _VALIDATIONS + 1).round().astype(int).tolist())
+    save_every = min(_SAVE_EVERY, -(-schedule.steps // _VALIDATIONS))
+    at_once, losses = schedule.batch, []
     for step in range(first_step, schedule.steps):
+        progress(step / schedule.steps)
         rng = np.random.default_rng([schedule.seed, step])
         chosen = rng.choice(len(sources), (schedule.batch,), p=pixels / pixels.sum())
-        crops = [random_crop(*sources[index], schedule.crop, rng) for index in map(int, chosen)]
-        images, targets = (
-            torch.from_numpy(np.stack(side)).to(processor).permute(0, 3, 1, 2).float()
-            for side in zip(*crops, strict=True)
-        )
-        with torch.autocast(processor.type, torch.bfloat16, enabled=mixed):
-            logits = network(images)
-        loss = _loss(logits.float().contiguous(), targets.contiguous() / 255)
+        crops = [cropper(*sources[index], schedule.crop, rng) for index in map(int, chosen)]
+        images, targets = (torch.from_numpy(np.stack(side)) for side in zip(*crops, strict=True))
+        loss, at_once = _backward(network, images, targets, at_once)
         optimizer.param_groups[0]["lr"] = _learning_rate(step, schedule)
-        optimizer.zero_grad()
-        loss.backward()
         optimizer.step()
+        losses.append(loss)
 
-        done = step + 1
-        if done % schedule.checkpoint_every == 0 or done == schedule.steps:
-            state = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
-            with atomic_write(checkpoint, overwrite=True) as temporary:
-                torch.save({"schedule": repr(schedule), "step": done, **state}, temporary)
-        on_step(done, loss.item())
-    return network.cpu().eval()
+        if (done := step + 1) in checks:
+            run.note("validation AJI and PQ", done, score := validate(network))
+            if score >= max(value for _, value in run.curves["validation AJI and PQ"]):
+                best.load_state_dict(network.state_dict())
+        if done % save_every == 0 or done == schedule.steps:
+            run.note("training loss", done, float(np.mean(losses)))
+            run.save(done, parts)
+            losses.clear()
+    return best
+
+
+def _backward(
+    network: Network, images: torch.Tensor, targets: torch.Tensor, at_once: int
+) -> tuple[float, int]:
+    """Set the gradients of (N, H, W, 3) crops; return the loss, and how many fitted at once."""
+    device = next(network.parameters()).device
+    while at_once:
+        network.zero_grad()
+        total = 0.0
+        try:
+            for part in zip(images.split(at_once), targets.split(at_once), strict=True):
+                rgb, wanted = (side.to(device).permute(0, 3, 1, 2).float() for side in part)
+                with training_autocast(device):
+                    logits = network(rgb)
+                loss = _loss(logits.float().contiguous(), wanted.contiguous() / 255)
+                (loss := loss * (len(rgb) / len(images))).backward()
+                total += loss.item()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            at_once //= 2
+        else:
+            return total, at_once
+    raise TooLargeError(f"The {device.type.upper()} ran out of memory. Use a smaller crop.")
 
 
 def _learning_rate(step: int, schedule: Schedule) -> float:
     """Rise over the first twentieth, then fall in a straight line to zero."""
     elapsed = (step + 0.5) / schedule.steps
-    return schedule.peak_rate * min(elapsed / 0.05, (1 - elapsed) / 0.95)
+    return schedule.rate * min(elapsed / 0.05, (1 - elapsed) / 0.95)
 
 
 def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -10,11 +10,11 @@ from pydantic import Field, field_validator
 
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.spaces import LEVELS
-from napari_stainseg.color.stages import Matrix
+from napari_stainseg.color.stages import Curves, Matrix
 from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.errors import ImageError
 from napari_stainseg.normalization.barycenter import Barycenter
 from napari_stainseg.normalization.reference import Reference, as_reference
-from napari_stainseg.normalization.stains import in_density
 from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_tensor, to_numpy
 from napari_stainseg.records import Record
 
@@ -39,6 +39,8 @@ class Augmentation(Record):
         if not hasattr(image, "dtype"):
             return self(np.asarray(image), rng)
         given = to_numpy(image)
+        if not given.size:
+            raise ImageError("This image has no pixels.")
         result: Any = self.recolor(as_rgb(given), rng or self._sequence())
         channels_first = is_channels_first(given.shape)
         if given.dtype != np.uint8:
@@ -80,8 +82,9 @@ class HedPerturbation(Augmentation):
         scales, shifts = rng.uniform(-self.sigma, self.sigma, (2, 3))
         stains = _HED / np.linalg.norm(_HED, axis=1, keepdims=True)
         mixing = np.linalg.solve(stains, (1 + scales[:, None]) * stains)
-        white = np.full(3, 255.0)
-        before, _, after = in_density(mixing, white, white)
+        steps = np.linspace(-0.5, 6.5, 512)
+        before = Curves(values=np.column_stack([np.log(256 / (LEVELS + 1))] * 3))
+        after = Curves(values=np.column_stack([256 * np.exp(-steps) - 1] * 3), low=-0.5, high=6.5)
         matrix = Matrix(matrix=mixing, offset=shifts @ stains)
         return ColorTransform(stages=(before, matrix, after)).recolor(pixels)
 

@@ -40,6 +40,7 @@ def run(
     """
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
     slides = find_files([inputs] if isinstance(inputs, str | Path) else inputs)  # type: ignore[arg-type]
+    slides = [slide for slide in slides if not slide.name.endswith(_RESULT_SUFFIXES)]
     names = Counter(slide.stem.casefold() for slide in slides)
     if twins := [str(slide) for slide in slides if names[slide.stem.casefold()] > 1]:
         raise FileError(f"{' and '.join(twins)} would give results of the same name. Rename one.")

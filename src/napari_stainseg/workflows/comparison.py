@@ -75,7 +75,7 @@ class Comparison:
 
     def notes(self) -> list[str]:
         """Say what the user should know about this comparison; usually nothing."""
-        notes = [notice(self.sample)]
+        notes = [notice(self.sample, self.reference)]
         for reason in dict.fromkeys(self.refusals.values()):
             refused = [name for name in self.refusals if self.refusals[name] == reason]
             notes.append(f"Left out: {', '.join(refused)}. {reason}")

@@ -5,10 +5,9 @@ from pathlib import Path
 from napari_stainseg.io.labels import write_labels
 from napari_stainseg.io.pictures import write_picture
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.io.tables import write_table
 from napari_stainseg.normalization.registry import make_normalizers
 from napari_stainseg.workflows.comparison import Comparison
-from napari_stainseg.workflows.evaluation import Evaluation
+from napari_stainseg.workflows.evaluation import Evaluation, write_evaluations
 from napari_stainseg.workflows.figure import save_comparison
 from napari_stainseg.workflows.phantom import phantom
 from napari_stainseg.workflows.recipe import Recipe
@@ -29,5 +28,5 @@ def run_demo(folder: Path) -> tuple[list[Scores], Evaluation]:
     result.save(folder / "mask.png")
     result.save(folder / "mask.geojson")
     evaluation = Evaluation.of("synthetic-he.png", truth, result.labels)
-    write_table(folder / "segmentation.csv", Evaluation._fields, [evaluation])
+    write_evaluations(folder / "segmentation.csv", [evaluation])
     return scores, evaluation

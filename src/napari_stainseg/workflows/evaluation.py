@@ -10,63 +10,39 @@ from numpy.typing import NDArray
 
 from napari_stainseg import metrics
 from napari_stainseg.errors import FileError, ImageError, TooLargeError
-from napari_stainseg.io.labels import READABLE_SUFFIXES, read_labels, read_placed_labels
-from napari_stainseg.io.opening import find_files
+from napari_stainseg.io.labels import read_labels, read_placed_labels
 from napari_stainseg.io.slide import Slide
+from napari_stainseg.io.tables import write_table
+from napari_stainseg.metrics import NucleiScores
 from napari_stainseg.pixels import Labels
 from napari_stainseg.region import Region
 
 _MAX_TRUTH_PIXELS = 64_000_000
-_SUFFIX_PARTS = (".gz", ".geojson", ".json", ".ome", ".labels")
 
 
 class Evaluation(NamedTuple):
-    """One image's scores, which are NaN where truth and prediction are both empty."""
+    """One image's scores, which are NaN where they are undefined."""
 
     image: str
-    dice: float
-    aji: float
-    pq: float
+    scores: NucleiScores
 
     @classmethod
     def of(cls, image: str, truth: Labels, labels: Labels) -> "Evaluation":
         """Score labels against the truth for the same pixels."""
-        return cls(
-            image, *(score(truth, labels) for score in (metrics.dice, metrics.aji, metrics.pq))
-        )
+        return cls(image, metrics.nuclei_scores(truth, labels))
 
 
 def mean_evaluation(rows: Sequence[Evaluation]) -> Evaluation:
-    """Average over the images that have scores, and say how many were left out."""
-    scored = [row[1:] for row in rows if not math.isnan(row.dice)]
-    left_out = f" ({len(rows) - len(scored)} empty left out)" if len(scored) < len(rows) else ""
-    return Evaluation(f"mean{left_out}", *(np.mean(scored or [(math.nan,) * 3], axis=0).tolist()))
+    """Average each score over the images that have it, and say how many were left out."""
+    empty = sum(math.isnan(row.scores.dice) for row in rows)
+    name = f"mean ({empty} empty left out)" if empty else "mean"
+    return Evaluation(name, metrics.mean_scores([row.scores for row in rows]))
 
 
-def pair_files(truth: Path, other: Path, suffixes: tuple[str, ...]) -> list[tuple[Path, Path]]:
-    """Pair two files, or each truth file with the one of the same name in the other folder."""
-    if not truth.is_dir() and not other.is_dir():
-        return [(truth, other)]
-    truths = _by_name(find_files([truth], READABLE_SUFFIXES))
-    others = _by_name(find_files([other], suffixes))
-    names = truths if other.is_dir() else others
-    if missing := [path.name for name, path in names.items() if name not in truths.keys() & others]:
-        raise FileError(
-            f"{', '.join(missing[:5])}: no file of that name is in both {truth} and {other}. "
-            "Files are paired by their names, without the suffix."
-        )
-    return [(truths[name], others[name]) for name in names]
-
-
-def _by_name(paths: list[Path]) -> dict[str, Path]:
-    named: dict[str, Path] = {}
-    for path in paths:
-        name = path.stem.casefold()
-        for part in _SUFFIX_PARTS:
-            name = name.removesuffix(part)
-        if named.setdefault(name, path) != path:
-            raise FileError(f"{named[name]} and {path} have the same name. Keep one of them there.")
-    return named
+def write_evaluations(path: Path, rows: Sequence[Evaluation], *, overwrite: bool = False) -> None:
+    """Write a CSV with a row for each."""
+    lines = [(row.image, *row.scores) for row in rows]
+    write_table(path, ("image", *NucleiScores._fields), lines, overwrite=overwrite)
 
 
 def evaluate_mask(truth: Path, prediction: Path) -> Evaluation:

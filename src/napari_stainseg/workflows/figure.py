@@ -14,7 +14,7 @@ from napari_stainseg.region import Region
 from napari_stainseg.workflows.comparison import Comparison
 from napari_stainseg.workflows.scores import SCORE_TITLES, Scores, method_title, score_cells
 
-_FIGURE_SUFFIXES = (".png", ".jpg", ".pdf", ".svg")
+_FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _PANEL_PIXELS = 560
 _PANEL_INCHES = 4
 _ROW_INCHES = 0.22

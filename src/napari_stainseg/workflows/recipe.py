@@ -3,22 +3,29 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import SerializeAsAny, model_validator
+from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.errors import FileError
 from napari_stainseg.files import PathLike
 from napari_stainseg.io.opening import as_slide
+from napari_stainseg.normalization.normalization import built_fields
 from napari_stainseg.normalization.normalizer import Normalizer
-from napari_stainseg.normalization.reference import Reference, as_reference
-from napari_stainseg.normalization.registry import DEFAULT_METHOD, make_normalizer, method_name
+from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.normalization.registry import DEFAULT_METHOD
 from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
 from napari_stainseg.progress import Progress, portion, silent
 from napari_stainseg.records import Document
 from napari_stainseg.region import Region
-from napari_stainseg.segmentation.catalog import SHIPPED_MODELS, model_hash, model_path
+from napari_stainseg.segmentation.catalog import (
+    SHIPPED_MODELS,
+    Threshold,
+    checked_threshold,
+    model_hash,
+    model_path,
+)
 from napari_stainseg.segmentation.result import Segmentation
 
 
@@ -36,8 +43,11 @@ class Recipe(Document):
     model, model_sha256
         A shipped model's name, or a model file and its hash, which is filled in.
         The file's path is saved relative to the recipe's.
+    threshold
+        The least probability inside a nucleus: the `model`'s own, `otsu`'s, or a number.
     segment_on
-        Whether the model sees the `original` or the `normalized` pixels.
+        Whether the model sees the `original` or the `normalized` pixels. One that has its own
+        normalizers, as the ensemble does, always gets the original ones.
     """
 
     kind: ClassVar[str] = "a recipe"
@@ -48,6 +58,7 @@ class Recipe(Document):
     sampling: Sampling = DEFAULT_SAMPLING
     model: str
     model_sha256: str | None = None
+    threshold: Annotated[Threshold, BeforeValidator(checked_threshold)] = "model"
     segment_on: Literal["original", "normalized"] = "original"
     reference: Reference
 
@@ -60,14 +71,8 @@ class Recipe(Document):
         options: Any = None,
         **fields: Any,
     ) -> None:
-        is_stored = isinstance(reference, dict)
-        super().__init__(
-            reference=reference if is_stored else as_reference(reference),
-            method=method_name(method),
-            options=make_normalizer(method, **dict(options or {})),
-            model=os.fspath(model),
-            **fields,
-        )
+        fields |= built_fields(method, options, reference)
+        super().__init__(model=os.fspath(model), **fields)
 
     @model_validator(mode="before")
     @classmethod
@@ -109,7 +114,7 @@ class Recipe(Document):
         """Segment a region, by default all, of a `Slide`, a path or an RGB array.
 
         `settings` are what belongs to a slide or a machine and not to a recipe: `mpp`,
-        `device` and `chunk` as in `segment`, and `keep_maps` for the network's outputs.
+        `device` and `chunk` as in `segment`, and `keep_maps` for the maps and the members.
         """
         from napari_stainseg.segmentation.pipeline import segment_region
 
@@ -128,6 +133,7 @@ class Recipe(Document):
             slide,
             region,
             model=self.model,
+            threshold=self.threshold,
             fit=fit if fitting else None,
             progress=portion(progress, fitting, 1),
             **settings,

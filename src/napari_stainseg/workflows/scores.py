@@ -141,6 +141,8 @@ def score_cells(row: Scores) -> list[str]:
 
 def method_title(name: str) -> str:
     """Write a method's name as a heading."""
+    if name == "cyclegan":
+        return "CycleGAN"
     if name.startswith("cvd-"):
         return name.upper().replace("-", " ").replace("KMEANS", "k-means")
     return name.replace("-", " ").capitalize()

@@ -1,7 +1,6 @@
 """Every score of every method over a set of images, and how much each varies."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,8 +47,8 @@ def score_image(
     normalizers: Mapping[str, Normalizer],
     *,
     literal: bool = False,
-) -> Iterator[ImageScores]:
-    """Score an image under each method that suits it. A slide is scored on 16 patches."""
+) -> tuple[list[ImageScores], list[str]]:
+    """Score an image under each method that suits it, with notes. A slide gives 16 patches."""
     slide = open_slide(path)
     true_slide = slide if truth is None else open_slide(truth)
     if true_slide.shape != slide.shape:
@@ -58,9 +57,10 @@ def score_image(
     original, true = _mosaic(slide, boxes), _mosaic(true_slide, boxes)
     comparison = Comparison.fit(slide, reference, normalizers)
     mask = None if literal else tissue_mask(original, comparison.sample.white)
+    rows = []
     for method, transform in comparison.transforms.items():
         image = transform.recolor(original)
-        yield ImageScores(
+        scores = ImageScores(
             path.name,
             method,
             metrics.nmi(image, mask=mask, literal=literal),
@@ -71,8 +71,8 @@ def score_image(
             metrics.fsim(true, image, mask=mask, literal=literal),
             metrics.delta_e(true, image, mask=mask, literal=literal),
         )
-    for method in comparison.refusals:
-        yield ImageScores(path.name, method, *[math.nan] * len(SCORE_NAMES))
+        rows.append(scores)
+    return rows, comparison.notes()
 
 
 def summarize(rows: Sequence[ImageScores]) -> list[ImageScores]:

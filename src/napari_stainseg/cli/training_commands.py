@@ -1,0 +1,132 @@
+"""`stainseg train`, `train-cyclegan` and `assemble`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from napari_stainseg.cli import options as shared
+from napari_stainseg.cli.console import progress_bar
+from napari_stainseg.errors import OptionError
+from napari_stainseg.files import check_not_an_input
+
+_Out = Annotated[Path, Option("--out", "-o", help="The .safetensors file to write.")]
+_Batch = Annotated[int | None, Option(help="Crops in a step.")]
+_Crop = Annotated[int | None, Option(help="A crop's side in pixels, a multiple of 16.")]
+
+
+def train(
+    folders: Annotated[
+        list[Path],
+        Argument(
+            metavar="IMAGES LABELS ...",
+            help="A folder of images, then one of masks or annotation files; repeat for more.",
+        ),
+    ],
+    out: _Out,
+    mpp: shared.Mpp = None,
+    table: Annotated[
+        Path | None,
+        Option(help="A CSV of image, and any of patient, mpp and role (train or validation)."),
+    ] = None,
+    validation: Annotated[float, Option(help="The share of patients to validate on.")] = 0.2,
+    architecture: str = "nucleus-net",
+    start_from: Annotated[
+        str | None, Option("--from", help="A model to fine-tune: default, or a file.")
+    ] = None,
+    normalizer: Annotated[
+        str | None, Option(help="The method that the model sees every image through.")
+    ] = None,
+    options: shared.MethodOptions = None,
+    references: shared.References = None,
+    augment: Annotated[
+        str | None,
+        Option(
+            help="Comma-separated: geometry, stain, blood, artifacts, tone, scanner (the default "
+            "set), hed, hsv, barycenter; or none."
+        ),
+    ] = None,
+    steps: Annotated[int | None, Option(show_default="24000, or 1000 to fine-tune")] = None,
+    rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    batch: _Batch = None,
+    crop: _Crop = None,
+    seed: int = 0,
+    credit: Annotated[str, Option(help="Whose data it is, stored in the model.")] = "",
+    device: shared.Device = "auto",
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Train a nuclei model. Run again after a kill, it goes on where it was."""
+    from napari_stainseg.training import nuclei
+
+    if len(folders) % 2:
+        raise OptionError("Give folders in pairs: IMAGES, then their LABELS.")
+    given = _given(steps=steps, rate=rate, batch=batch, crop=crop, seed=seed)
+    if augment is not None:
+        names = (name.strip().lower() for name in augment.split(","))
+        given["augmentations"] = [name for name in names if name not in ("", "none")]
+    print(f"The loss is plotted in {out.with_suffix('.loss.png')} as training goes on.")
+    with progress_bar("Training") as progress:
+        trained = nuclei.train(
+            folders[::2],
+            folders[1::2],
+            out,
+            mpp=mpp,
+            table=table,
+            validation=validation,
+            architecture=architecture,
+            start_from=start_from,
+            normalizer=normalizer,
+            normalizer_options=shared.parse_options(options),
+            reference=shared.make_reference(references, None),
+            credit=credit,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+            **given,
+        )
+    print(f"Trained on {len(trained.training)} images, and validated on:")
+    print(*(f"  {path.name}" for path in trained.validation), sep="\n")
+    print(f"Their mean of AJI and PQ is {trained.score:.3f}.\nWrote {out}")
+
+
+def train_cyclegan(
+    inputs: shared.Inputs,
+    references: Annotated[
+        list[Path], Option("--reference", "-r", help="An image, a slide or a folder; repeat.")
+    ],
+    out: _Out,
+    steps: Annotated[int | None, Option(show_default="2000")] = None,
+    batch: _Batch = None,
+    crop: _Crop = None,
+    seed: int = 0,
+    device: shared.Device = "auto",
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Train a CycleGAN toward the references, for '--method cyclegan --option model=FILE'."""
+    from napari_stainseg.training import cyclegan
+
+    given = _given(steps=steps, batch=batch, crop=crop, seed=seed)
+    print(f"The losses are plotted in {out.with_suffix('.loss.png')} as training goes on.")
+    with progress_bar("Training") as progress:
+        cyclegan.train_cyclegan(
+            inputs, references, out, device=device, overwrite=overwrite, progress=progress, **given
+        )
+    print(f"Wrote {out}")
+
+
+def assemble(
+    models: Annotated[list[str], Argument(metavar="MODEL...", help="Names or model files.")],
+    out: _Out,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Join models into an ensemble, which averages their probabilities."""
+    from napari_stainseg.segmentation import model
+
+    check_not_an_input(out, *map(Path, models))
+    ensemble = model.assemble(models)
+    ensemble.save(out, overwrite=overwrite)
+    print(f"Wrote {out}, with members {', '.join(each.name for each in ensemble.spec.members)}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,43 @@
+"""A method, its options and its reference together: what a model can be trained behind."""
+
+from typing import Any
+
+from pydantic import SerializeAsAny, model_validator
+
+from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.normalization.normalizer import Normalizer
+from napari_stainseg.normalization.reference import Reference, as_reference
+from napari_stainseg.normalization.registry import make_normalizer, method_name
+from napari_stainseg.normalization.sampling import sample_colors
+from napari_stainseg.progress import Progress, silent
+from napari_stainseg.records import Record
+
+
+class Normalization(Record):
+    """`options` may be given as a dict, and `reference` as whatever makes one."""
+
+    method: str
+    options: SerializeAsAny[Normalizer]
+    reference: Reference
+
+    @model_validator(mode="before")
+    @classmethod
+    def _build(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | built_fields(
+            fields["method"], fields.get("options"), fields.get("reference")
+        )
+
+    def fit(self, slide: Slide, progress: Progress = silent) -> ColorTransform:
+        """Fit on a whole slide."""
+        sample = sample_colors(slide, count_distinct=self.options.needs_distinct, progress=progress)
+        return self.options.fit(sample, self.reference)
+
+
+def built_fields(method: str, options: Any, reference: Any) -> dict[str, Any]:
+    """Turn a method, options and a reference, from a user or from JSON, into fields."""
+    return {
+        "method": method_name(method),
+        "options": make_normalizer(method, **dict(options or {})),
+        "reference": reference if isinstance(reference, dict) else as_reference(reference),
+    }

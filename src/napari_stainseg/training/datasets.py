@@ -1,0 +1,143 @@
+"""Finding labelled images, and splitting them by patient."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_stainseg.errors import FileError, ImageError, OptionError, PixelSizeError
+from napari_stainseg.files import PathLike
+from napari_stainseg.io.labels import read_labels
+from napari_stainseg.io.opening import SLIDE_SUFFIXES, open_slide
+from napari_stainseg.io.pairing import pair_files
+from napari_stainseg.io.slide import checked_mpp
+from napari_stainseg.io.tables import read_table
+from napari_stainseg.training.examples import Example
+
+Folders = PathLike | Sequence[PathLike]
+
+MAX_TRAINING_PIXELS = 64_000_000
+_NAME_COLUMNS = ("image", "id", "name", "file")
+_TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}")
+
+
+class Labelled(NamedTuple):
+    """An image's file and its labels' file, with what is known of it."""
+
+    image: Path
+    labels: Path
+    patient: str
+    mpp: float | None
+    role: str
+
+    def read(self) -> Example:
+        """Read both files."""
+        slide = open_slide(self.image)
+        if slide.bounds.area > MAX_TRAINING_PIXELS:
+            raise ImageError(
+                f"{self.image} is over the limit of {MAX_TRAINING_PIXELS:,} pixels for training. "
+                "Export the annotated areas as tiles: what is not labelled counts as background."
+            )
+        if (mpp := self.mpp or slide.mpp) is None:
+            raise PixelSizeError(
+                f"{self.image} does not record its pixel size. Give mpp, or a table that has it."
+            )
+        return Example(slide.read(), read_labels(self.labels, slide.shape), mpp)
+
+
+def find_labelled(
+    images: Folders, labels: Folders, table: PathLike | None, mpp: float | None
+) -> list[Labelled]:
+    """Pair folders by file name. A `table` may give each image's patient, mpp and role."""
+    image_folders, label_folders = _as_paths(images), _as_paths(labels)
+    if len(image_folders) != len(label_folders):
+        raise OptionError("Give one folder of labels for each folder of images.")
+    pairs = [
+        pair
+        for label_folder, image_folder in zip(label_folders, image_folders, strict=True)
+        for pair in pair_files(label_folder, image_folder, SLIDE_SUFFIXES)
+    ]
+    rows = {} if table is None else _rows_by_name(table)
+    guessed = _patients([image.stem.casefold() for _, image in pairs])
+    found = []
+    for (truth, image), patient in zip(pairs, guessed, strict=True):
+        row = rows.get(image.stem.casefold(), rows.get(image.name.casefold()))
+        if row is None and table is not None:
+            raise FileError(f"{table} has no row for {image.name}. Add one.")
+        row = row or {}
+        size = checked_mpp(_number(row["mpp"], image) if row.get("mpp") else mpp)
+        patient = row.get("patient", "").casefold() or patient
+        found.append(Labelled(image, truth, patient, size, row.get("role", "").casefold()))
+    return found
+
+
+def split(
+    found: Sequence[Labelled], share: float, seed: int
+) -> tuple[list[Labelled], list[Labelled]]:
+    """Return training and validation images, with no patient in both.
+
+    Where images have roles, `train` and `validation` are followed and the rest left unread.
+    """
+    if not 0 < share < 1:
+        raise OptionError(f"The validation share is between 0 and 1, not {share}.")
+    if any(each.role for each in found):
+        training = [each for each in found if each.role in ("train", "training")]
+        validation = [each for each in found if each.role in ("validation", "val")]
+        if not training:
+            raise OptionError("No image has the role 'train'. Roles are train and validation.")
+        if shared := {each.patient for each in training} & {each.patient for each in validation}:
+            raise OptionError(f"Patient {min(shared)} is in both train and validation. Choose one.")
+        if validation:
+            return training, validation
+        found = training
+    patients = sorted({each.patient for each in found})
+    if len(patients) < 2:
+        raise OptionError(
+            "All the images are one patient's, which leaves none to validate on. Add another "
+            "patient's, or give a table whose 'patient' column says how to split them."
+        )
+    count = min(max(round(share * len(patients)), 1), len(patients) - 1)
+    held_out = set(np.random.default_rng(seed).permutation(patients)[:count].tolist())
+    return (
+        [each for each in found if each.patient not in held_out],
+        [each for each in found if each.patient in held_out],
+    )
+
+
+def _as_paths(folders: Folders) -> list[Path]:
+    return [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
+
+
+def _patients(names: list[str]) -> list[str]:
+    """Take a TCGA barcode's patient, else the fewest words of a name that tell any two apart."""
+    words = [re.split(r"[_\-. ]+", name) for name in names]
+    count = 1
+    while count < max(map(len, words)) and len({tuple(each[:count]) for each in words}) < 2:
+        count += 1
+    barcodes = map(_TCGA_PATIENT.match, names)
+    return [
+        barcode[0] if barcode else "_".join(each[:count])
+        for barcode, each in zip(barcodes, words, strict=True)
+    ]
+
+
+def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
+    rows = read_table(table, _NAME_COLUMNS)
+    column = next(name for name in _NAME_COLUMNS if name in rows[0])
+    if rows[0].keys().isdisjoint(("patient", "mpp", "role")):
+        raise FileError(f"{table} needs a column named patient, mpp or role.")
+    named: dict[str, dict[str, str]] = {}
+    for row in rows:
+        if named.setdefault(row[column].casefold(), row) != row:
+            raise FileError(f"{table} has two different rows for {row[column]}. Keep one.")
+    return named
+
+
+def _number(text: str, image: Path) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise PixelSizeError(f"{image.name}'s mpp, '{text}', is not a number.") from None
