@@ -7,7 +7,7 @@ contributions:
       title: Open the Workbench
       python_name: napari_stainseg.plugin.workbench:Workbench
     - id: napari-stainseg.read
-      title: Open a slide
+      title: Open a slide or a result
       python_name: napari_stainseg.plugin.reader:get_reader
     - id: napari-stainseg.synthetic_sample
       title: Open the synthetic H&E sample
@@ -15,12 +15,28 @@ contributions:
     - id: napari-stainseg.cmu1_sample
       title: Download and open OpenSlide's CMU-1 slide
       python_name: napari_stainseg.plugin.samples:cmu1_sample
+    - id: napari-stainseg.write_labels
+      title: Write nuclei
+      python_name: napari_stainseg.plugin.writers:write_labels_layer
+    - id: napari-stainseg.write_image
+      title: Write a slide
+      python_name: napari_stainseg.plugin.writers:write_image_layer
+  writers:
+    - command: napari-stainseg.write_labels
+      display_name: Nuclei, in their place on the slide
+      layer_types: [labels]
+      filename_extensions:
+        [.ome.zarr, .zarr, .ome.tif, .geojson, .geojson.gz, .xml, .csv, .parquet, .tif, .png]
+    - command: napari-stainseg.write_image
+      display_name: Slide pyramid
+      layer_types: [image]
+      filename_extensions: [.ome.tif, .ome.zarr]
   widgets:
     - command: napari-stainseg.workbench
       display_name: Workbench
   readers:
     - command: napari-stainseg.read
-      accepts_directories: false
+      accepts_directories: true
       filename_patterns:
         - "*.svs"
         - "*.ndpi"
@@ -36,6 +52,12 @@ contributions:
         - "*.png"
         - "*.jpg"
         - "*.jpeg"
+        - "*.zarr"
+        - "*.geojson"
+        - "*.geojson.gz"
+        - "*.xml"
+        - "*.csv"
+        - "*.parquet"
   sample_data:
     - key: synthetic
       display_name: Synthetic H&E with known nuclei

@@ -29,6 +29,10 @@ def run(data: Path) -> None:
             f"{color:.0f}",
             verdict("GPU color", "3000 on an H100", color >= 3000),
         ],
-        ["Image to labels", f"{nuclei:.0f}", ""],
+        [
+            "Image to labels",
+            f"{nuclei:.0f}",
+            verdict("GPU nuclei", "100 on an H100", nuclei >= 100),
+        ],
     ]
     print_table(f"{torch.cuda.get_device_name()}, 4096 px", ["Job", "MP/s", "Target"], rows)

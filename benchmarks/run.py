@@ -13,7 +13,7 @@ from pathlib import Path
 import measuring
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
-BENCHMARKS = ("color_speed", "color_quality", "nuclei", "commands", "gpu")
+BENCHMARKS = ("color_speed", "color_quality", "nuclei", "slides", "commands", "gpu")
 ON_REQUEST = ("kumar", "cyclegan")
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from napari_stainseg.errors import (
+    ClusterError,
     FileError,
     ImageError,
     NoTissueError,
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from napari_stainseg import augment, metrics
     from napari_stainseg.color.tissue import tissue_mask
     from napari_stainseg.color.transform import ColorTransform
-    from napari_stainseg.io.labels import read_labels, write_labels
+    from napari_stainseg.io.label_image import LabelImage
+    from napari_stainseg.io.labels import open_labels, read_labels, write_labels
     from napari_stainseg.io.opening import open_slide
     from napari_stainseg.io.slide import Slide
     from napari_stainseg.normalization.choosing import check_reference, rank_references
@@ -43,9 +45,11 @@ if TYPE_CHECKING:
     from napari_stainseg.workflows.recipe import Recipe
 
 __all__ = [
+    "ClusterError",
     "ColorTransform",
     "FileError",
     "ImageError",
+    "LabelImage",
     "NoTissueError",
     "OptionError",
     "OutputExistsError",
@@ -70,6 +74,7 @@ __all__ = [
     "load_model",
     "metrics",
     "normalize",
+    "open_labels",
     "open_slide",
     "phantom",
     "rank_references",
@@ -85,6 +90,7 @@ __all__ = [
 
 _HOMES = {
     "ColorTransform": "color.transform",
+    "LabelImage": "io.label_image",
     "Recipe": "workflows.recipe",
     "Reference": "normalization.reference",
     "Region": "region",
@@ -99,6 +105,7 @@ _HOMES = {
     "fit": "normalization.fitting",
     "load_model": "segmentation.model",
     "normalize": "normalization.fitting",
+    "open_labels": "io.labels",
     "open_slide": "io.opening",
     "phantom": "workflows.phantom",
     "rank_references": "normalization.choosing",

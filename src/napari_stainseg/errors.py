@@ -29,6 +29,10 @@ class TooLargeError(StainSegError):
     """An input is past a stated limit, or past the memory there is."""
 
 
+class ClusterError(StainSegError):
+    """A dask cluster cannot be reached, or has no workers."""
+
+
 class FileError(StainSegError):
     """A file is missing, damaged or foreign, or cannot be written."""
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,8 +18,17 @@ from napari_stainseg.errors import (
 PathLike = str | os.PathLike[str]
 
 
+def is_zarr(path: Path) -> bool:
+    """Tell a zarr group's folder."""
+    return any((path / name).is_file() for name in (".zgroup", "zarr.json"))
+
+
 def check_writable(path: PathLike, *, overwrite: bool) -> None:
     """Refuse a name that is taken, so that callers can fail before slow work."""
+    if Path(path).is_dir() and not is_zarr(Path(path)):
+        raise OutputExistsError(
+            f"{path} is a folder, which is never replaced. Choose another name."
+        )
     if not overwrite and os.path.lexists(path):
         raise OutputExistsError(
             f"{path} already exists. Choose another name, or ask to overwrite it."
@@ -33,20 +43,39 @@ def check_not_an_input(out: Path, *inputs: Path) -> None:
 
 @contextmanager
 def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which becomes `path` on success."""
+    """Yield a temporary path with the same suffix, which becomes `path` on success.
+
+    It may be made a file or a folder.
+    """
     path = Path(path)
     check_writable(path, overwrite=overwrite)
-    temporary = path.parent / f".partial-{secrets.token_hex(4)}{path.suffix}"
-    try:
+    temporary, replaced = (_temporary_beside(path) for _ in range(2))
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
-            with temporary.open("r+b") as written:
-                os.fsync(written.fileno())
+            if temporary.is_file():
+                with temporary.open("r+b") as written:
+                    os.fsync(written.fileno())
             check_writable(path, overwrite=overwrite)
+            if path.is_dir():  # a folder cannot be replaced in one step
+                path.rename(replaced)
             temporary.replace(path)
+            shutil.rmtree(replaced, ignore_errors=True)
         finally:
+            shutil.rmtree(temporary, ignore_errors=True)
             temporary.unlink(missing_ok=True)
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.parent / f".partial-{secrets.token_hex(4)}{path.suffix}"
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Explain what the system refuses while `path` is written."""
+    try:
+        yield
     except OSError as error:
         raise FileError(
             f"{path} could not be written ({error.strerror or error}). "
@@ -55,7 +84,9 @@ def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def reading(path: PathLike, kind: str, *, max_bytes: int | None = None) -> Iterator[Path]:
+def reading(
+    path: PathLike, kind: str, *, max_bytes: int | None = None, folders: bool = False
+) -> Iterator[Path]:
     """Yield an existing file's path, and explain whatever goes wrong while it is parsed.
 
     `kind` completes "is not ...", as in "an image". Decoders raise nearly every type of
@@ -63,7 +94,7 @@ def reading(path: PathLike, kind: str, *, max_bytes: int | None = None) -> Itera
     """
     path = Path(path)
     try:
-        if not path.is_file():
+        if not path.is_file() and not folders:
             problem = "is a folder, not a file" if path.is_dir() else "does not exist"
             raise FileError(f"{path} {problem}. Check the name.")
         if max_bytes is not None and path.stat().st_size > max_bytes:

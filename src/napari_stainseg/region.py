@@ -68,6 +68,10 @@ class Region:
             self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
         )
 
+    def moved(self, down: int, across: int) -> "Region":
+        """Return this box somewhere else."""
+        return Region(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
     def scaled(self, rows: float | Fraction, columns: float | Fraction | None = None) -> "Region":
         """Return the smallest box that covers this one on a grid that many times finer."""
         columns = rows if columns is None else columns

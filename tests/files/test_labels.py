@@ -10,9 +10,10 @@ from PIL import Image
 
 import napari_stainseg as ss
 from napari_stainseg.io import masks
+from napari_stainseg.io.areas import read_area
 from napari_stainseg.io.tables import write_table
 
-SUFFIXES = [".png", ".TIF", ".geojson", ".geojson.gz"]
+SUFFIXES = [".png", ".TIF", ".geojson", ".geojson.gz", ".xml", ".ome.tif", ".ome.zarr"]
 
 
 def outlines_in(path):
@@ -59,7 +60,9 @@ def test_any_tangle_of_pixels_gives_valid_polygons_that_cover_exactly_it(tmp_pat
         assert outline.geom_type in ("Polygon", "MultiPolygon")
         assert outline.area == (labels == label).sum()
         assert np.array_equal(shapely.contains_xy(outline, columns, rows), labels == label)
-    assert np.array_equal(ss.read_labels(tmp_path / "tangle.geojson"), labels)
+    ss.write_labels(tmp_path / "tangle.xml", labels)
+    for name in ("tangle.geojson", "tangle.xml"):
+        assert np.array_equal(ss.read_labels(tmp_path / name), labels)
 
 
 def test_geojson_is_what_qupath_expects(tmp_path):
@@ -145,6 +148,8 @@ def test_xml_shapes_holes_and_decimal_commas(tmp_path):
         ("a.xml", "<Annotations/>"),
         ("a.geojson", '{"type": "Point", "coordinates": [1, 1]}'),
         ("a.geojson", "[" * 100_000),
+        ("a.geojson", '{"type": "Polygon", "coordinates": [[[0, 0], [1e300, 0], [0, 9], [0, 0]]]}'),
+        ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>'),
     ],
 )
 def test_a_file_without_outlines_is_never_empty_truth(tmp_path, name, text):
@@ -179,3 +184,39 @@ def test_nothing_is_overwritten_unasked_or_left_half_written(tmp_path, monkeypat
 def test_a_name_never_becomes_a_formula(tmp_path):
     write_table(tmp_path / "t.csv", ["name", "score"], [["=1+1", -0.5], ["µ, b", np.nan]])
     assert (tmp_path / "t.csv").read_text("utf-8").splitlines()[1:] == ["'=1+1,-0.5", '"µ, b",']
+
+
+def test_deeply_nested_xml_is_refused(tmp_path):
+    (tmp_path / "a.xml").write_text("<Annotations>" + "<a>" * 100_000)
+    with pytest.raises(ss.TooLargeError, match="nested"):
+        ss.read_labels(tmp_path / "a.xml", (9, 9))
+
+
+def test_every_annotation_file_is_truth_and_a_region(data):
+    everywhere = ss.Slide.from_arrays(np.broadcast_to(np.uint8(255), (2**18, 2**18, 4)))
+    for path in sorted((data / "annotations").glob("*/*")):
+        labels, area = ss.open_labels(path), read_area(path, everywhere)
+        overview = np.asarray(labels.levels[-1])
+        assert overview.any(), path.name
+        assert area.is_valid, path.name
+        if "cell" not in path.name:
+            assert (overview > 0).mean() * labels.region.area == pytest.approx(area.area, rel=0.03)
+
+
+def test_a_reduced_mask_marks_an_area_of_the_slide(sample, tmp_path):
+    mask = np.zeros((32, 32), np.uint8)
+    mask[4:8, 10:20] = 255
+    Image.fromarray(mask).save(tmp_path / "tumor.png")
+    area = read_area(tmp_path / "tumor.png", ss.Slide.from_arrays(sample.image))
+    assert area.equals(shapely.box(160, 64, 320, 128))
+
+
+def test_outlines_saved_again_by_an_editor_still_open(sample, tmp_path):
+    ss.write_labels(path := tmp_path / "a.geojson", sample.labels, region=ss.Region(7, 9, 519, 521))
+    text = path.read_text("utf-8")
+    for saved in (text.replace("\n", "\r\n"), json.dumps(json.loads(text), indent=2)):
+        path.write_bytes(saved.encode())
+        assert np.array_equal(ss.read_labels(path), sample.labels)
+    path.write_text(text[: text.index("\n", 2000) + 1], "utf-8")
+    with pytest.raises(ss.FileError, match="damaged"):
+        ss.read_labels(path)

@@ -10,6 +10,7 @@ from helpers import HUGE_SHAPE, ISLAND, grey_levels_apart
 from PIL import Image
 
 import napari_stainseg as ss
+from napari_stainseg.io.opening import find_files
 
 
 def test_an_svs_is_a_lazy_pyramid_in_microns(cmu1):
@@ -141,3 +142,70 @@ def test_a_missing_file_and_a_folder_are_explained(tmp_path):
     for path, cause in ((tmp_path / "none.svs", "does not exist"), (tmp_path, "is a folder")):
         with pytest.raises(ss.FileError, match=cause):
             ss.open_slide(path)
+
+
+def test_every_sample_file_opens_with_pixels(data):
+    paths = [path for path in (data / "slides").rglob("*") if path.is_file()]
+    assert len(paths) > 20
+    for path in paths:
+        assert np.asarray(ss.open_slide(path).levels[0][:3000, :3000]).any(), path.name
+
+
+def test_a_dicom_series_is_one_slide_with_the_svss_pixels(data, cmu1):
+    folder = data / "slides/dicom/CMU-1-Small-Region"
+    region = ss.Region(900, 1000, 1500, 1700)
+    for path in (folder, max(folder.iterdir())):
+        slide = pickle.loads(pickle.dumps(ss.open_slide(path)))
+        assert (slide.shape, slide.mpp) == ((2967, 2220, 3), pytest.approx(0.499))
+        assert grey_levels_apart(slide.read(region), ss.open_slide(cmu1).read(region)) < 1
+    assert len(find_files([folder])) == 1
+    assert [path.name for path in find_files([folder.parent])] == [folder.name, "highdicom"]
+
+
+@pytest.mark.parametrize("codec", ["jpeg", "jpeg2000", "webp", "zstd", "lzw", "jpegxl", "png"])
+def test_tiles_in_any_codec_are_what_tifffile_reads(sample, tmp_path, codec):
+    tifffile.imwrite(
+        path := tmp_path / "a.ome.tif", sample.image[:300], tile=(128, 128), compression=codec
+    )
+    assert np.array_equal(ss.open_slide(path).read(), tifffile.imread(path))
+
+
+def test_tiled_channels_on_separate_pages_are_read_lazily(tmp_path):
+    channels = np.random.default_rng(0).integers(0, 999, (2, 200, 150), np.uint16)
+    tifffile.imwrite(
+        path := tmp_path / "a.ome.tif", channels, tile=(64, 64), metadata={"axes": "CYX"}
+    )
+    slide = ss.open_slide(path)
+    assert not slide.in_memory
+    assert np.array_equal(slide.levels[0][70:, 9:].compute(), np.moveaxis(channels, 0, 2)[70:, 9:])
+
+
+def test_a_marker_is_in_the_same_place_on_levels_of_odd_factors(tmp_path):
+    image = np.full((3001, 4097, 3), 255, np.uint8)
+    image[2912:2976, 4000:4064] = 0
+    with tifffile.TiffWriter(path := tmp_path / "odd.tif") as tiff:
+        for factor in (1, 4, 16):
+            level = Image.fromarray(image).resize((4097 // factor, 3001 // factor), Image.BOX)
+            tiff.write(np.asarray(level), tile=(256, 256), subfiletype=factor > 1, metadata=None)
+    slide = ss.open_slide(path)
+    for index, level in enumerate(slide.levels):
+        center = (np.argwhere(level[..., 0].compute() < 128).mean(0) + 0.5) * slide.downsample(
+            index
+        )
+        assert center == pytest.approx((2944, 4032), abs=4**index / 2 + 0.01)
+
+
+def test_the_overview_of_a_huge_image_with_no_pyramid_reads_little_of_it():
+    class Flat:
+        shape, dtype, pixels_read = (80_000, 100_000, 3), np.dtype(np.uint8), 0
+
+        def __getitem__(self, box):
+            shape = [side.stop - side.start for side in box]
+            self.pixels_read += shape[0] * shape[1]
+            return np.full((*shape, 3), 200 if box[0].start < 40_000 else 90, np.uint8)
+
+    slide = ss.Slide.from_arrays(flat := Flat())
+    slide.load_overview()
+    overview = np.asarray(slide.levels[-1])
+    assert (overview[:600].mean(), overview[650:].mean()) == (200, 90)
+    assert flat.pixels_read < 0.02 * 80_000 * 100_000

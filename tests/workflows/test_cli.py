@@ -81,10 +81,13 @@ def test_run_finishes_the_good_slides_and_reports_the_bad(stainseg, sample, tmp_
     ss.Recipe().save("recipe.json")
     assert stainseg("run recipe.json slides tile.png --mpp 0.25 --out results")[0] == 1
     blank, cut, good = rows_of(tmp_path / "results/status.csv")
-    labels = ss.read_labels("results/tile.labels.tif")
+    labels = ss.read_labels("results/tile.nuclei.ome.zarr")
     assert (blank["nuclei"], good["nuclei"]) == ("0", str(labels.max()))
     assert "damaged" in cut["error"]
-    assert np.array_equal(labels, ss.segment(sample.image, 0.25))
+    assert ss.metrics.pq(labels, ss.segment(sample.image, 0.25)) == 1
+    assert np.array_equal(ss.read_labels("results/tile.nuclei.geojson"), labels)
+    assert stainseg("export results/tile.nuclei.ome.zarr --out tile.xml")[0] == 0
+    assert stainseg("evaluate tile.xml results/tile.nuclei.ome.zarr")[1].count("1.000") == 7
 
 
 def test_the_demo_without_a_display_names_a_new_folder(stainseg, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 from typer import Exit, Option
 
@@ -15,7 +15,9 @@ from napari_stainseg.progress import track
 
 def normalize(
     source: shared.Input,
-    out: Annotated[Path, Option("--out", "-o", help="A PNG, TIFF or JPEG to write.")],
+    out: Annotated[
+        Path, Option("--out", "-o", help="A PNG, TIFF or JPEG; for slides, .ome.tif or .ome.zarr.")
+    ],
     references: shared.References = None,
     weights: shared.Weights = None,
     method: shared.Method = None,
@@ -24,37 +26,38 @@ def normalize(
     network: Annotated[
         bool, Option("--network", help="Run cyclegan's network on a tile, in place of its table.")
     ] = False,
+    scheduler: shared.SchedulerAddress = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Give an image the references' colors. The fit is on the whole image, even for a region."""
     from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.io.pictures import check_picture_path, write_picture
+    from napari_stainseg.io.pictures import write_picture
+    from napari_stainseg.io.pyramids import check_image_path
     from napari_stainseg.normalization.normalizer import notice
     from napari_stainseg.normalization.registry import DEFAULT_METHOD
     from napari_stainseg.normalization.sampling import sample_colors
     from napari_stainseg.workflows.recipe import Recipe
 
     check_not_an_input(out, source, *(references or []))
-    check_picture_path(out, overwrite=overwrite)
-    reference = shared.make_reference(references, weights)
-    recipe = Recipe(reference, method or DEFAULT_METHOD, options=shared.parse_options(options))
-    slide = open_slide(source)
-    pixels = slide.read(shared.parse_region(region))
-    with progress_bar("Fitting") as progress:
-        transform = recipe.fit(slide, progress=progress)
-    if note := notice(sample_colors(slide, count_distinct=False), reference):
-        print(note)
-    result = _through_network(pixels, recipe.method, options) if network else transform(pixels)
-    write_picture(out, result, mpp=slide.mpp, overwrite=overwrite)
+    check_image_path(out, overwrite=overwrite)
+    reference, given = shared.make_reference(references, weights), shared.parse_options(options)
+    recipe = Recipe(reference, method or DEFAULT_METHOD, options=given)
+    slide, box = open_slide(source), shared.parse_region(region)
+    if network:
+        from napari_stainseg.training.cyclegan import run_cyclegan
+
+        if "model" not in given:
+            raise OptionError("--network goes with --method cyclegan and --option model=FILE.")
+        restained = run_cyclegan(slide.read(box), given["model"])
+        write_picture(out, restained, mpp=slide.mpp, overwrite=overwrite)
+    else:
+        with progress_bar("Normalizing") as progress:
+            recipe.normalize_slide(
+                slide, out, box, scheduler=scheduler, overwrite=overwrite, progress=progress
+            )
+        if note := notice(sample_colors(slide, count_distinct=False), reference):
+            print(note)
     print(f"Wrote {out}")
-
-
-def _through_network(pixels: Any, method: str, options: list[str] | None) -> Any:
-    from napari_stainseg.training.cyclegan import run_cyclegan
-
-    if method != "cyclegan":
-        raise OptionError("Only --method cyclegan has a network.")
-    return run_cyclegan(pixels, shared.parse_options(options)["model"])
 
 
 def compare(

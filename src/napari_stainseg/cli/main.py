@@ -34,6 +34,7 @@ for command in (
     nuclei_commands.segment,
     nuclei_commands.evaluate,
     nuclei_commands.run,
+    nuclei_commands.export,
     training_commands.train,
     training_commands.train_cyclegan,
     training_commands.assemble,

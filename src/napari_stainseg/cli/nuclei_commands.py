@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -12,44 +12,72 @@ from napari_stainseg.errors import OptionError
 from napari_stainseg.files import check_not_an_input
 from napari_stainseg.progress import track
 
+_IN_MEMORY_PIXELS = 16_000_000
+
 
 def segment(
     source: shared.Input,
-    out: Annotated[Path, Option("--out", "-o", help="A PNG, TIFF or GeoJSON mask to write.")],
+    out: Annotated[
+        Path,
+        Option(
+            "--out", "-o", help=".png, .tif, .ome.tif, .ome.zarr, .geojson, .xml, .csv, .parquet"
+        ),
+    ],
     mpp: shared.Mpp = None,
     model: shared.ModelName = "default",
     threshold: shared.Threshold = "model",
-    region: shared.RegionText = None,
+    region: shared.Area = None,
     device: shared.Device = "auto",
     chunk: shared.Chunk = None,
     details: Annotated[
         Path | None,
         Option(help="A folder for the probabilities, and an ensemble's members and disagreement."),
     ] = None,
+    scheduler: shared.SchedulerAddress = None,
+    workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Find the nuclei in an image."""
-    from napari_stainseg.io.labels import check_labels_path
+    """Find the nuclei in an image or a slide. Run again after a kill, a large one resumes."""
+    from napari_stainseg.io.label_image import check_labels_path
     from napari_stainseg.io.opening import open_slide
     from napari_stainseg.workflows.recipe import Recipe
 
-    check_not_an_input(out, source)
+    area = shared.parse_area(region)
+    check_not_an_input(out, source, *([area] if isinstance(area, Path) else []))
     check_labels_path(out, overwrite=overwrite)
-    slide, box = open_slide(source), shared.parse_region(region)
+    slide, recipe = open_slide(source), Recipe(model=model, threshold=threshold)
+    settings: Any = {"mpp": mpp, "device": device, "chunk": chunk}
+    if isinstance(area, Path) and details:
+        raise OptionError("--details goes with a box as the region, not a file.")
+    if isinstance(area, Path) or (
+        not details and (scheduler or slide.clip(area).area > _IN_MEMORY_PIXELS)
+    ):
+        job = recipe.plan(slide, out, area, overwrite=overwrite, **settings)
+        print(job.estimate(), flush=True)
+        with progress_bar("Segmenting") as progress:
+            _, count, area_mm2 = job.run(scheduler=scheduler, workers=workers, progress=progress)
+        print(f"{count:,} nuclei in {area_mm2:,.1f} mm²\nWrote {out}")
+        return
     with progress_bar("Segmenting") as progress:
-        result = Recipe(model=model, threshold=threshold).segment(
-            slide,
-            box,
-            mpp=mpp,
-            device=device,
-            chunk=chunk,
-            keep_maps=bool(details),
-            progress=progress,
-        )
+        result = recipe.segment(slide, area, keep_maps=bool(details), progress=progress, **settings)
     result.save(out, overwrite=overwrite)
     if details:
         result.save_details(details, overwrite=overwrite)
     print(f"{result.summary()}\nWrote {out}")
+
+
+def export(
+    source: Annotated[Path, Argument(metavar="LABELS", help="A mask or a file of outlines.")],
+    out: Annotated[Path, Option("--out", "-o", help="Any format that 'segment' writes.")],
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Write nuclei in another format, keeping their ids, their place and their recipe."""
+    from napari_stainseg.io.labels import open_labels
+
+    check_not_an_input(out, source)
+    with progress_bar("Writing") as progress:
+        open_labels(source).save(out, overwrite=overwrite, progress=progress)
+    print(f"Wrote {out}")
 
 
 def evaluate(
@@ -69,7 +97,7 @@ def evaluate(
 ) -> None:
     """Score masks, or a model, against the truth, by pixel and by nucleus."""
     from napari_stainseg.files import check_writable
-    from napari_stainseg.io.labels import READABLE_SUFFIXES
+    from napari_stainseg.io.label_image import READABLE_SUFFIXES
     from napari_stainseg.io.opening import SLIDE_SUFFIXES
     from napari_stainseg.io.pairing import pair_files
     from napari_stainseg.workflows import evaluation
@@ -107,12 +135,22 @@ def run(
     recipe: Annotated[Path, Argument(help="A saved recipe.")],
     inputs: shared.Inputs,
     out: Annotated[Path, Option("--out", "-o", help="The folder for the results.")],
+    exports: Annotated[
+        str, Option("--export", help="Formats beside OME-Zarr, comma-separated; or none.")
+    ] = "geojson,csv",
+    normalized: Annotated[
+        str | None,
+        Option(metavar="FORMAT", help="Also write each slide normalized, as in ome.tif."),
+    ] = None,
+    region: shared.Area = None,
     mpp: shared.Mpp = None,
     device: shared.Device = "auto",
     chunk: shared.Chunk = None,
+    scheduler: shared.SchedulerAddress = None,
+    workers: shared.Workers = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Segment many images with one recipe. One that fails does not stop the rest."""
+    """Segment slides with one recipe. One that fails does not stop the rest; a rerun resumes."""
     from napari_stainseg.workflows import batch
 
     with progress_bar("Segmenting") as progress:
@@ -120,10 +158,18 @@ def run(
             recipe,
             inputs,
             out,
+            exports=[
+                each for each in exports.split(",") if each.strip().lower() not in ("", "none")
+            ],
+            normalized=normalized,
+            region=shared.parse_area(region),
             mpp=mpp,
             device=device,
             chunk=chunk,
+            scheduler=scheduler,
+            workers=workers,
             overwrite=overwrite,
+            announce=lambda text: print(text, flush=True),
             progress=progress,
         )
     cells = ([each.slide, each.error or f"{each.nuclei:,} nuclei"] for each in outcomes)

@@ -42,6 +42,18 @@ RegionText = Annotated[
     str | None,
     Option("--region", metavar="TOP,LEFT,BOTTOM,RIGHT", help="Only this box, in level-0 pixels."),
 ]
+Area = Annotated[
+    str | None,
+    Option(
+        "--region",
+        metavar="TOP,LEFT,BOTTOM,RIGHT|FILE",
+        help="Only this box, in level-0 pixels, or what a mask or an annotation file marks.",
+    ),
+]
+SchedulerAddress = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this dask cluster.")
+]
+Workers = Annotated[int | None, Option(help="Local threads.", show_default="the cores, up to 4")]
 Mpp = Annotated[
     float | None, Option(help="Microns per pixel.", show_default="what the file records")
 ]
@@ -52,7 +64,7 @@ Threshold = Annotated[
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Chunk = Annotated[
     int | None,
-    Option(metavar="PIXELS", help="Side of what the network sees at once; it sets only memory."),
+    Option(metavar="PIXELS", help="Side of the pieces worked on; it sets only memory."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace output files that exist.")]
 
@@ -68,6 +80,11 @@ def parse_region(text: str | None) -> Region | None:
             f"'{text}' is not a region. Give four whole numbers: TOP,LEFT,BOTTOM,RIGHT."
         ) from None
     return Region(top, left, bottom, right)
+
+
+def parse_area(text: str | None) -> Region | Path | None:
+    """Read a box, or the name of a file."""
+    return Path(text) if text and Path(text).suffix[1:].isalpha() else parse_region(text)
 
 
 def parse_options(pairs: list[str] | None) -> dict[str, Any]:

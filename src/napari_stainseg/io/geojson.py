@@ -4,65 +4,109 @@ import gzip
 import hashlib
 import json
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import shapely
+from pydantic_core import from_json, to_json
 
-from napari_stainseg.io.polygons import trace
-from napari_stainseg.pixels import Labels
+from napari_stainseg.errors import TooLargeError
+from napari_stainseg.io.polygons import Traced
 
 ID_MEASUREMENT = "Nucleus ID"
 RECORD_KEY = "napari_stainseg"
 
+MAX_ANNOTATION_BYTES = 4 << 30
+MAX_PARSED_BYTES = 512 << 20
+"""Our own files are read a line at a time. Others are parsed whole, in ten times their size."""
+
+_OPENING = b'{"type":"FeatureCollection","' + RECORD_KEY.encode() + b'":'
+_FEATURES = b',"features":['
 # QuPath refuses a classification that has a name but no color.
-_CLASSIFICATION = json.dumps({"name": "Nucleus", "color": [0, 200, 110]})
+_CLASSIFICATION = {"name": "Nucleus", "color": [0, 200, 110]}
 
 
-def write_geojson(
-    path: Path, labels: Labels, corner: tuple[int, int], mpp: float | None, record: dict[str, Any]
-) -> None:
-    """Write one detection per nucleus; `corner` is the row and column of `labels[0, 0]`."""
-    ids, outlines = trace(labels)
-    outlines = shapely.transform(outlines, lambda points: points + corner[::-1])
-    areas = shapely.area(outlines) * (mpp or 1) ** 2
+class Outlines(NamedTuple):
+    """A file's shapely outlines, their ids, and our record if it has one."""
+
+    shapes: list[Any]
+    ids: list[int]
+    record: dict[str, Any]
+
+
+def _opened(path: Path, mode: str) -> IO[bytes]:
+    if path.suffix.lower() != ".gz":
+        return path.open(mode)
+    return gzip.open(path, mode, compresslevel=3)  # type: ignore[return-value]
+
+
+def write_geojson(path: Path, nuclei: Iterable[Traced], record: dict[str, Any]) -> None:
+    """Write one detection per nucleus, each on its own line."""
+    mpp, separator = record["mpp"], b"\n"
     area_name = "Area px^2" if mpp is None else "Area µm^2"
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "wt", encoding="utf-8") as file:
-        file.write('{"type":"FeatureCollection","features":[')
-        for index, geometry in enumerate(shapely.to_geojson(outlines)):
+    with _opened(path, "wb") as file:
+        file.write(_OPENING + json.dumps(record, allow_nan=False).encode() + _FEATURES)
+        for label, area, polygons in nuclei:
+            kind, rings = ("MultiPolygon", polygons) if polygons[1:] else ("Polygon", polygons[0])
+            geometry = to_json({"type": kind, "coordinates": rings})
             # QuPath keeps an id only if it is a UUID. The same outline always gets the same one.
-            digest = hashlib.blake2b(geometry.encode(), digest_size=16).digest()
-            measurements = {ID_MEASUREMENT: int(ids[index]), area_name: round(areas[index], 3)}
-            file.write(",\n" if index else "\n")
-            file.write(
-                f'{{"type":"Feature","id":"{uuid.UUID(bytes=digest, version=4)}",'
-                f'"geometry":{geometry},"properties":{{"objectType":"detection",'
-                f'"classification":{_CLASSIFICATION},"measurements":{json.dumps(measurements)}}}}}'
-            )
-        file.write(f'\n],"{RECORD_KEY}":{json.dumps(record, allow_nan=False)}}}\n')
+            name = uuid.UUID(bytes=hashlib.blake2b(geometry, digest_size=16).digest(), version=4)
+            measurements = {ID_MEASUREMENT: label, area_name: round(area * (mpp or 1) ** 2, 3)}
+            properties = {
+                "objectType": "detection",
+                "classification": _CLASSIFICATION,
+                "measurements": measurements,
+            }
+            parts = separator, str(name).encode(), geometry, to_json(properties)
+            file.write(b'%b{"type":"Feature","id":"%b","geometry":%b,"properties":%b}' % parts)
+            separator = b",\n"
+        file.write(b"\n]}\n")
 
 
-def parse_geojson(text: bytes) -> tuple[list[Any], list[int], dict[str, Any]]:
-    """Return the outlines of a file's nuclei, their ids, and our record if it has one.
+def read_geojson(path: Path, *, regions: bool = False) -> Outlines:
+    """Read a file's nuclei, or with `regions` the annotations drawn around them.
 
-    A cell gives its nucleus. Where there are detections or cells, annotations are the
-    regions drawn around them, and are left out. Points and lines have no area.
+    A cell gives its nucleus. Where there are detections or cells, annotations are not nuclei.
+    Points and lines have no area.
     """
+    with _opened(path, "rb") as file:
+        first = file.readline(MAX_PARSED_BYTES + 1)
+        if first.startswith(_OPENING) and (opening := first.rstrip()).endswith(_FEATURES):
+            return _outlines(_own_features(file, path), json.loads(opening + b"]}")[RECORD_KEY])
+        text = first + file.read(max(MAX_PARSED_BYTES + 1 - len(first), 0))
+    if len(text) > MAX_PARSED_BYTES:
+        raise TooLargeError(f"{path} is over the limit of 512 MiB of GeoJSON. Split it by region.")
     content = json.loads(text)
     features = content if isinstance(content, list) else content.get("features", [content])
-    detected = [feature for feature in features if _is_detection(feature)]
-    outlines, ids = [], []
-    for feature in detected or features:
+    wanted = [feature for feature in features if _is_detection(feature) != regions]
+    record = content.get(RECORD_KEY, {}) if isinstance(content, dict) else {}
+    return _outlines(wanted or features, record)
+
+
+def _own_features(file: IO[bytes], path: Path) -> Iterable[dict[str, Any]]:
+    while (line := file.readline(MAX_PARSED_BYTES)).strip() != b"]}":
+        if file.tell() > MAX_ANNOTATION_BYTES:
+            raise TooLargeError(
+                f"{path} is over the limit of 4 GiB of outlines. Split it by region."
+            )
+        if not line.isspace():
+            yield from_json(line.rstrip(b", \r\n"))
+
+
+def _outlines(features: Iterable[dict[str, Any]], record: dict[str, Any]) -> Outlines:
+    shapes, ids = [], []
+    for feature in features:
         geometry = feature.get("nucleusGeometry") or feature.get("geometry", feature)
         if geometry and geometry["type"] in ("Polygon", "MultiPolygon") and geometry["coordinates"]:
-            outlines.append(shapely.geometry.shape(geometry))
+            shapes.append(shapely.geometry.shape(geometry))
             measurements = (feature.get("properties") or {}).get("measurements")
             ids.append(measurements.get(ID_MEASUREMENT) if isinstance(measurements, dict) else None)
     kept = all(isinstance(label, int | float) and 1 <= label < 2**31 for label in ids)
-    numbered = np.array(ids, int).tolist() if kept else list(range(1, len(ids) + 1))
-    return outlines, numbered, content.get(RECORD_KEY, {}) if isinstance(content, dict) else {}
+    return Outlines(
+        shapes, np.array(ids, int).tolist() if kept else list(range(1, len(ids) + 1)), record
+    )
 
 
 def _is_detection(feature: dict[str, Any]) -> bool:

@@ -1,31 +1,21 @@
 """Reading and writing labels in every format, in one frame: the slide's level-0 pixels."""
 
-import gzip
-import json
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_stainseg.errors import FileError, ImageError, OptionError, TooLargeError
-from napari_stainseg.files import PathLike, atomic_write, check_writable, reading
+from napari_stainseg.errors import FileError, ImageError, OptionError
+from napari_stainseg.files import PathLike, is_zarr, reading
+from napari_stainseg.io.label_image import GEOJSON_SUFFIXES, LabelImage
+from napari_stainseg.io.opening import is_tiff
+from napari_stainseg.io.planes import ArrayPlane, Plane
+from napari_stainseg.io.records import recorded_region
 from napari_stainseg.io.slide import checked_mpp
-from napari_stainseg.pixels import Labels, as_labels, check_size
+from napari_stainseg.pixels import Labels, as_labels, is_tensor
 from napari_stainseg.region import Region
 
-_GEOJSON_SUFFIXES = (".geojson", ".json", ".geojson.gz", ".json.gz")
-WRITABLE_SUFFIXES = (".png", ".tif", ".tiff", *_GEOJSON_SUFFIXES)
-READABLE_SUFFIXES = (*WRITABLE_SUFFIXES, ".xml")
-MAX_ANNOTATION_BYTES = 1 << 30
-_RECORD_VERSION = 1
-
-
-def check_labels_path(path: PathLike, *, overwrite: bool) -> None:
-    """Refuse a name that `write_labels` would."""
-    if not Path(path).name.lower().endswith(WRITABLE_SUFFIXES):
-        raise OptionError(f"{path}: end a mask's name with {', '.join(WRITABLE_SUFFIXES)}.")
-    check_writable(path, overwrite=overwrite)
+_READ_WHOLE_PIXELS = 64_000_000
 
 
 def write_labels(
@@ -38,46 +28,37 @@ def write_labels(
     provenance: dict[str, Any] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write (H, W) labels as PNG, TIFF or QuPath GeoJSON, by suffix, atomically.
+    """Write (H, W) labels as a mask, outlines or a table, by suffix, atomically.
 
-    Parameters
-    ----------
-    mpp
-        Microns per pixel, if known.
-    region
-        Where the labels lie on their slide; by default at its top left.
-    scan_origin
-        The slide's `scan_origin`, from which QuPath counts.
-    provenance
-        JSON values that say how the labels were made, stored in the file.
+    The other arguments are `LabelImage`'s. A dask or zarr array is written without being loaded.
     """
-    from napari_stainseg.io import masks
+    label_image(labels, mpp, region, scan_origin, provenance).save(path, overwrite=overwrite)
 
-    check_labels_path(path, overwrite=overwrite)
-    labels, mpp = as_labels(labels), checked_mpp(mpp)
-    region = region or Region.covering(labels.shape)
-    if region.shape != labels.shape or not region.area:
-        raise ImageError(f"Labels of shape {labels.shape} do not fill {region}.")
-    record = {
-        "format": masks.RECORD_FORMAT,
-        "version": _RECORD_VERSION,
-        "region": astuple(region),
-        "mpp": mpp,
-        "scan_origin": scan_origin,
-        **(provenance or {}),
-    }
-    with atomic_write(path, overwrite=overwrite) as temporary:
-        if temporary.suffix.lower() == ".png":
-            masks.write_png_mask(temporary, labels, mpp, record)
-        elif temporary.suffix.lower() in (".tif", ".tiff"):
-            from napari_stainseg.io.tiff import write_tiff
 
-            write_tiff(temporary, labels, mpp=mpp, description=json.dumps(record))
-        else:
-            from napari_stainseg.io.geojson import write_geojson
+def label_image(
+    labels: Any,
+    mpp: float | None = None,
+    region: Region | None = None,
+    scan_origin: tuple[int, int] = (0, 0),
+    provenance: dict[str, Any] | None = None,
+) -> LabelImage:
+    """Wrap an (H, W) array, which by default lies at the slide's top left."""
+    is_lazy = hasattr(labels, "chunks") and not is_tensor(labels) and labels.ndim == 2
+    plane = ArrayPlane(labels if is_lazy else as_labels(labels))
+    region = region or Region.covering(plane.shape)
+    if region.shape != plane.shape or not region.area:
+        raise ImageError(f"Labels of shape {plane.shape} do not fill {region}.")
+    return LabelImage([plane], region, checked_mpp(mpp), scan_origin, provenance or {})
 
-            corner = region.top - scan_origin[0], region.left - scan_origin[1]
-            write_geojson(temporary, labels, corner, mpp, record)
+
+def open_labels(
+    path: PathLike, *, region: Region | None = None, scan_origin: tuple[int, int] = (0, 0)
+) -> LabelImage:
+    """Open a mask or outlines of any size. Our own files keep their place on their slide.
+
+    Other tools' outlines are drawn in `region`, by default as far as they reach.
+    """
+    return _open(path, region, scan_origin)[0]
 
 
 def read_labels(
@@ -101,27 +82,16 @@ def read_labels(
     if shape is not None and region is not None:
         raise OptionError("Give shape or region, not both.")
     wanted = region if shape is None else Region.covering(shape)
-    labels, covered = read_placed_labels(path, wanted, scan_origin=scan_origin)
-    if wanted is None:
-        return labels
-    if covered is None:
-        # Another tool's mask is of exactly what was asked for, or of the whole slide.
-        if labels.shape == wanted.shape:
-            return labels
-        covered = Region.covering(labels.shape)
-        if region is None or region & covered != region:
-            raise ImageError(
-                f"{path} is {labels.shape[1]} x {labels.shape[0]} pixels, but "
-                f"{wanted.shape[1]} x {wanted.shape[0]} were asked for. Is it this image's mask?"
-            )
-    if covered == wanted or (region is None and labels.shape == wanted.shape):
-        return labels
-    check_size(wanted.shape)
-    placed = np.zeros(wanted.shape, np.int32)
-    shared = covered & wanted
-    if shared.area:
-        placed[shared.within(wanted)] = labels[shared.within(covered)]
-    return placed
+    image, is_placed = _open(path, wanted, scan_origin, needs_frame=True)
+    # Another tool's mask is of exactly what was asked for, or of the whole slide.
+    if wanted is None or (image.region.shape == wanted.shape and not (is_placed and region)):
+        return image.read()
+    if not is_placed and (region is None or region & image.region != region):
+        raise ImageError(
+            f"{path} is {image.region.shape[1]} x {image.region.shape[0]} pixels, but "
+            f"{wanted.shape[1]} x {wanted.shape[0]} were asked for. Is it this image's mask?"
+        )
+    return image.read(wanted)
 
 
 def read_placed_labels(
@@ -129,48 +99,82 @@ def read_placed_labels(
 ) -> tuple[Labels, Region | None]:
     """Return a file's labels and the region they cover, which other tools' masks do not say.
 
-    Our own files cover the region they record. Other outlines are drawn into `frame`.
+    Other outlines are drawn into `frame`, and of a whole slide's labels only that is read.
     """
-    with reading(path, "a mask or a file of outlines") as file:
-        if file.name.lower().endswith((*_GEOJSON_SUFFIXES, ".xml")):
-            return _read_outlines(file, frame, scan_origin)
-        from napari_stainseg.io.masks import read_mask
-
-        labels, record = read_mask(file)
-        covered = _recorded_region(record, file)
-        # Editors keep a file's text when they crop it.
-        return labels, covered if covered and covered.shape == labels.shape else None
+    image, is_placed = _open(path, frame, scan_origin, needs_frame=True)
+    if frame and image.region.area > _READ_WHOLE_PIXELS:
+        return image.read(covered := image.region & frame), covered
+    return image.read(), image.region if is_placed else None
 
 
-def _read_outlines(
-    path: Path, frame: Region | None, scan_origin: tuple[int, int]
-) -> tuple[Labels, Region]:
-    from napari_stainseg.io import geojson, polygons, xml_outlines
+def holds_outlines(path: PathLike) -> bool:
+    """Tell an annotation file from a mask."""
+    return Path(path).name.lower().endswith((*GEOJSON_SUFFIXES, ".xml"))
 
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
-        content = file.read(MAX_ANNOTATION_BYTES + 1)
-    if len(content) > MAX_ANNOTATION_BYTES:
-        raise TooLargeError(f"{path} is over the limit of 1 GiB of outlines. Split it by region.")
-    record: dict[str, Any]
-    if path.suffix.lower() == ".xml":
-        outlines = xml_outlines.parse_xml(content)
-        ids, record, (row, column) = list(range(1, len(outlines) + 1)), {}, (0, 0)
-    else:
-        outlines, ids, record = geojson.parse_geojson(content)
+
+def read_outlines(path: PathLike, scan_origin: tuple[int, int], *, regions: bool = False) -> Any:
+    """Return an annotation file's `Outlines`, moved into the slide's frame."""
+    import shapely
+
+    from napari_stainseg.io import geojson, xml_outlines
+
+    with reading(path, "a file of outlines", max_bytes=geojson.MAX_ANNOTATION_BYTES) as file:
+        if file.suffix.lower() == ".xml":
+            found, origin = xml_outlines.read_xml(file), (0, 0)
+        else:
+            found = geojson.read_geojson(file, regions=regions)
+            origin = found.record.get("scan_origin", scan_origin)
+        if not found.shapes and not found.record:
+            raise FileError(f"{path} holds no outlines with area; points and lines have none.")
+        if not np.abs(shapely.bounds(found.shapes)).max(initial=0) < 2**31:
+            raise ValueError("a vertex is off every slide")
+        if any(origin):
+            moved = shapely.transform(found.shapes, lambda points: points + origin[::-1])
+            found = found._replace(shapes=list(moved))
+        return found
+
+
+def _open(
+    path: PathLike, frame: Region | None, scan_origin: tuple[int, int], needs_frame: bool = False
+) -> tuple[LabelImage, bool]:
+    """Return the labels, and whether their place is known."""
+    planes: list[Plane]
+    with reading(path, "a mask or a file of outlines", folders=is_zarr(Path(path))) as file:
+        if holds_outlines(file):
+            from napari_stainseg.io.polygons import OutlinePlane, extent
+
+            shapes, ids, record = read_outlines(file, scan_origin)
+            if not record and not frame and needs_frame:
+                raise OptionError(
+                    f"{path} does not say how large its image is. Give shape or region."
+                )
+            region = recorded_region(record, None, path) or frame or extent(shapes)
+            planes, is_placed = [OutlinePlane(shapes, ids, region)], True
+        else:
+            planes, record = _open_mask(file.absolute())
+            found = recorded_region(record, planes[0].shape, path)
+            region, is_placed = found or Region.covering(planes[0].shape), found is not None
         row, column = record.get("scan_origin", scan_origin)
-    if not outlines and not record:
-        raise FileError(f"{path} holds no outlines with area; points and lines are not nuclei.")
-    covered = _recorded_region(record, path) or frame
-    if covered is None:
-        raise OptionError(f"{path} does not say how large its image is. Give shape or region.")
-    check_size(covered.shape)
-    top, left, bottom, right = astuple(covered)
-    in_file = Region(top - row, left - column, bottom - row, right - column)
-    return polygons.rasterize(outlines, ids, in_file), covered
+        return LabelImage(
+            planes, region, checked_mpp(record.get("mpp")), (row, column), record
+        ), is_placed
 
 
-def _recorded_region(record: dict[str, Any], path: Path) -> Region | None:
-    if record.get("version", 0) > _RECORD_VERSION:
-        raise FileError(f"{path} is from a newer napari-stainseg. Upgrade to open it.")
-    return Region(*record["region"]) if record else None
+def _open_mask(path: Path) -> tuple[list[Plane], dict[str, Any]]:
+    from napari_stainseg.io.masks import read_mask
+
+    if is_zarr(path):
+        from napari_stainseg.io.ome_zarr import open_zarr
+
+        slide = open_zarr(path, labels=True)
+        if slide.planes[0].ndim != 2:
+            raise ImageError(f"{path} holds a picture, and no labels.")
+        return slide.planes[: slide.stored_levels if slide.record else 1], slide.record
+    if is_tiff(path):
+        from napari_stainseg.io.tiff import open_tiff
+
+        ours = open_tiff(path, only_ours=True)
+        if ours and not ours.is_rgb:
+            return ours.planes[: ours.stored_levels], ours.record
+    labels, record = read_mask(path)
+    return [ArrayPlane(labels)], record

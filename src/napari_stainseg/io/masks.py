@@ -1,22 +1,17 @@
 """Masks as PNG and TIFF images."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from napari_stainseg.errors import FileError, ImageError, TooLargeError
 from napari_stainseg.io.opening import is_tiff
-from napari_stainseg.io.pictures import decoded_picture, png_dpi
+from napari_stainseg.io.pictures import PNG_RECORD_KEY, decoded_picture, write_png
+from napari_stainseg.io.records import LABELS_FORMAT, parse_record
 from napari_stainseg.pixels import Labels, as_labels, check_size
-
-RECORD_FORMAT = "napari-stainseg-labels"
-_PNG_KEY = "napari-stainseg"
 
 
 def write_png_mask(path: Path, labels: Labels, mpp: float | None, record: dict[str, Any]) -> None:
@@ -26,10 +21,7 @@ def write_png_mask(path: Path, labels: Labels, mpp: float | None, record: dict[s
             f"PNG holds ids up to 65,535, and this mask has {labels.max():,}. "
             "Save it as TIFF or GeoJSON."
         )
-    text = PngInfo()
-    text.add_text(_PNG_KEY, json.dumps(record))
-    picture = Image.fromarray(labels.astype(np.uint16))
-    picture.save(path, pnginfo=text, dpi=png_dpi(mpp), compress_level=3)
+    write_png(path, labels.astype(np.uint16), mpp, record)
 
 
 def read_mask(path: Path) -> tuple[Labels, dict[str, Any]]:
@@ -39,8 +31,8 @@ def read_mask(path: Path) -> tuple[Labels, dict[str, Any]]:
     one nucleus, and in a color mask each color is one.
     """
     values, text = _read_tiff(path) if is_tiff(path) else _read_picture(path)
-    if RECORD_FORMAT in text[:100]:
-        return as_labels(values), json.loads(text)
+    if (record := parse_record(text)).get("format") == LABELS_FORMAT:
+        return as_labels(values), record
     labels = as_labels(_from_colors(values, path) if values.ndim == 3 else values)
     if np.count_nonzero(labels) == np.count_nonzero(labels == labels.max()):
         _, parts = cv2.connectedComponents((labels > 0).view(np.uint8), connectivity=4)
@@ -61,7 +53,7 @@ def _read_picture(path: Path) -> tuple[NDArray[Any], str]:
     with decoded_picture(path) as picture:
         if picture.format == "JPEG":
             raise FileError(f"{path} is a JPEG, which blurs labels. Use a PNG or TIFF mask.")
-        return np.asarray(picture), picture.info.get(_PNG_KEY, "")
+        return np.asarray(picture), picture.info.get(PNG_RECORD_KEY, "")
 
 
 def _from_colors(pixels: NDArray[Any], path: Path) -> NDArray[Any]:

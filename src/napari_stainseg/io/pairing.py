@@ -3,25 +3,30 @@
 from pathlib import Path
 
 from napari_stainseg.errors import FileError
-from napari_stainseg.io.labels import READABLE_SUFFIXES
+from napari_stainseg.files import is_zarr
+from napari_stainseg.io.label_image import READABLE_SUFFIXES
 from napari_stainseg.io.opening import find_files
 
-_SUFFIX_PARTS = (".gz", ".geojson", ".json", ".ome", ".labels")
+_SUFFIX_PARTS = (".gz", ".geojson", ".json", ".ome", ".labels", ".nuclei")
 
 
 def pair_files(truth: Path, other: Path, suffixes: tuple[str, ...]) -> list[tuple[Path, Path]]:
     """Pair two files, or each truth file with the one of the same name in the other folder."""
-    if not truth.is_dir() and not other.is_dir():
+    if not _is_folder(truth) and not _is_folder(other):
         return [(truth, other)]
     truths = _by_name(find_files([truth], READABLE_SUFFIXES))
     others = _by_name(find_files([other], suffixes))
-    names = truths if other.is_dir() else others
+    names = truths if _is_folder(other) else others
     if missing := [path.name for name, path in names.items() if name not in truths.keys() & others]:
         raise FileError(
             f"{', '.join(missing[:5])}: no file of that name is in both {truth} and {other}. "
             "Files are paired by their names, without the suffix."
         )
     return [(truths[name], others[name]) for name in names]
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_zarr(path)
 
 
 def _by_name(paths: list[Path]) -> dict[str, Path]:

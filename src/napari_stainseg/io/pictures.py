@@ -1,21 +1,26 @@
 """Ordinary pictures (PNG, JPEG and the like), which are held in memory whole."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
 from napari_stainseg.errors import OptionError, TooLargeError
 from napari_stainseg.files import PathLike, atomic_write, check_writable
 from napari_stainseg.io.planes import ArrayPlane
+from napari_stainseg.io.records import parse_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
 from napari_stainseg.pixels import Rgb
 
 MICRONS_PER_INCH = 25400
-_PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+PNG_RECORD_KEY = "napari-stainseg"
+PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 
 
 @contextmanager
@@ -40,35 +45,50 @@ def open_picture(path: Path) -> Slide:
         is_rgb = Image.getmodebase(picture.mode) != "L"
         mode = "RGBA" if picture.has_transparency_data else "RGB"
         pixels = np.asarray(picture.convert(mode) if is_rgb and picture.mode != mode else picture)
+        record = parse_record(picture.info.get(PNG_RECORD_KEY))
     mpp = plausible_mpp(MICRONS_PER_INCH / dots_per_inch) if dots_per_inch else None
-    return Slide([ArrayPlane(pixels)], mpp=mpp, is_rgb=is_rgb)
+    return Slide([ArrayPlane(pixels)], mpp=mpp, is_rgb=is_rgb, record=record)
 
 
 def check_picture_path(path: PathLike, *, overwrite: bool) -> None:
     """Refuse a name that `write_picture` would."""
-    if Path(path).suffix.lower() not in _PICTURE_SUFFIXES:
-        raise OptionError(f"{path}: end a picture's name with {', '.join(_PICTURE_SUFFIXES)}.")
+    if Path(path).suffix.lower() not in PICTURE_SUFFIXES:
+        raise OptionError(f"{path}: end a picture's name with {', '.join(PICTURE_SUFFIXES)}.")
     check_writable(path, overwrite=overwrite)
 
 
 def write_picture(
-    path: PathLike, rgb: Rgb, *, mpp: float | None = None, overwrite: bool = False
+    path: PathLike,
+    rgb: Rgb,
+    *,
+    mpp: float | None = None,
+    record: dict[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Write (H, W, 3) pixels as PNG, TIFF or JPEG, by suffix, keeping their size."""
+    """Write (H, W, 3) pixels as PNG, TIFF or JPEG, by suffix, keeping their size.
+
+    PNG and TIFF also keep the `record`.
+    """
     check_picture_path(path, overwrite=overwrite)
     suffix = Path(path).suffix.lower()
     with atomic_write(path, overwrite=overwrite) as temporary:
         if suffix in (".tif", ".tiff"):
             from napari_stainseg.io.tiff import write_tiff
 
-            write_tiff(temporary, rgb, mpp=mpp)
+            write_tiff(temporary, rgb, mpp=mpp, description=json.dumps(record) if record else None)
         elif suffix == ".png":
-            Image.fromarray(rgb).save(temporary, compress_level=1, dpi=png_dpi(mpp))
+            write_png(temporary, rgb, mpp, record)
         else:
             # JPEG counts dots per inch in 16 bits, too few for a 40x scan.
             Image.fromarray(rgb).save(temporary, quality=95, subsampling=0)
 
 
-def png_dpi(mpp: float | None) -> tuple[float, float] | None:
-    """Express a pixel size as Pillow's `dpi`."""
-    return None if mpp is None else (MICRONS_PER_INCH / mpp,) * 2
+def write_png(path: Path, pixels: Any, mpp: float | None, record: dict[str, Any] | None) -> None:
+    """Write RGB or 16-bit grey, with the record in a text chunk."""
+    text = PngInfo()
+    if record:
+        text.add_text(PNG_RECORD_KEY, json.dumps(record))
+    dpi = None if mpp is None else (MICRONS_PER_INCH / mpp,) * 2
+    Image.fromarray(pixels).save(
+        path, pnginfo=text, dpi=dpi, compress_level=1 if pixels.ndim == 3 else 3
+    )

@@ -1,73 +1,140 @@
 """Between labels and polygons. Vertices are (x, y), and a pixel's corners are whole numbers."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import shapely
+from numba import njit
 from numpy.typing import NDArray
-from scipy.ndimage import find_objects
 
+from napari_stainseg.io.planes import Plane
+from napari_stainseg.io.runs import Runs, by_id
 from napari_stainseg.pixels import Labels
 from napari_stainseg.region import Region
 
-Outlines = NDArray[Any]
-"""An array of shapely polygons and multipolygons."""
+Ring = list[list[int]]
+
+_MAX_TRACED_BOX = 1 << 22
 
 
-def trace(labels: Labels) -> tuple[Labels, Outlines]:
-    """Return each label's id, and a valid outline that covers exactly its pixels."""
-    ids = np.unique(labels[labels > 0])
-    # Boxes are listed up to the largest id, which may be in the billions.
-    ranks = labels if ids.max(initial=0) == len(ids) else np.searchsorted(ids, labels, side="right")
-    rings: list[NDArray[np.int32]] = []
-    polygon_ends, nucleus_ends = [0], [0]
-    for rank, (rows, columns) in enumerate(find_objects(ranks), start=1):
-        # Contours join pixel centers. On a mask twice as fine they round to pixel corners.
-        doubled = (ranks[rows, columns] == rank).view(np.uint8).repeat(2, 0).repeat(2, 1)
-        contours, (links,) = cv2.findContours(
-            doubled,
-            cv2.RETR_CCOMP,
-            cv2.CHAIN_APPROX_SIMPLE,
-            offset=(2 * columns.start + 1, 2 * rows.start + 1),
-        )
-        for shell in np.flatnonzero(links[:, 3] < 0):
-            rings += [
-                contours[ring][:, 0] for ring in (shell, *np.flatnonzero(links[:, 3] == shell))
+class Traced(NamedTuple):
+    """A nucleus as valid polygons that cover exactly its pixels: each a shell, then its holes."""
+
+    id: int
+    area: int
+    polygons: list[list[Ring]]
+
+
+def trace(runs: Runs) -> Iterator[Traced]:
+    """Outline each id of the runs. Rings are closed, and shells turn as GeoJSON asks."""
+    runs, ends = by_id(runs)
+    vertices, stops, areas = _trace_simple(runs, ends)
+    rings = pairwise(stops.tolist())
+    for (first, last), (start, stop), area in zip(
+        pairwise(ends.tolist()), rings, areas.tolist(), strict=True
+    ):
+        polygons = [[vertices[start:stop].tolist()]] if stop > start else _merged(runs[first:last])
+        yield Traced(int(runs[first, 0]), area, polygons)
+
+
+def _merged(runs: Runs) -> list[list[Ring]]:
+    """Outline a nucleus that has pieces or holes, or touches itself at a corner."""
+    _, rows, starts, stops = runs.T
+    union = shapely.simplify(shapely.union_all(shapely.box(starts, rows, stops, rows + 1)), 0)
+    return [
+        [shapely.get_coordinates(ring).astype(int).tolist() for ring in shapely.get_rings(part)]
+        for part in shapely.get_parts(shapely.orient_polygons(union))
+    ]
+
+
+@njit(cache=True, nogil=True)
+def _trace_simple(runs: Runs, ends: NDArray[np.intp]) -> tuple[Any, Any, Any]:
+    """Walk around each nucleus. One that a single plain ring does not hold gets no vertices."""
+    vertices = np.empty((4 * len(runs) + len(ends), 2), np.int32)
+    stops, areas = np.zeros(len(ends), np.int64), np.zeros(len(ends) - 1, np.int64)
+    for nucleus in range(len(areas)):
+        own = runs[ends[nucleus] : ends[nucleus + 1]]
+        areas[nucleus] = (own[:, 3] - own[:, 2]).sum()
+        stops[nucleus + 1] = count = stops[nucleus]
+        top, left = own[:, 1].min() - 1, own[:, 2].min() - 1
+        height, width = own[:, 1].max() + 2 - top, own[:, 3].max() + 1 - left
+        if height * width > _MAX_TRACED_BOX:
+            continue
+        inside = np.zeros((height, width), np.bool_)
+        for index in range(len(own)):
+            inside[own[index, 1] - top, own[index, 2] - left : own[index, 3] - left] = True
+        # From the first pixel's top left corner, heading right, with the nucleus on the right.
+        first_x, y, across, down, enclosed = inside[1].argmax(), 1, 1, 0, 0
+        x = first_x
+        vertices[count, 0], vertices[count, 1] = left + x, top + y
+        while True:
+            x, y, enclosed = x + across, y + down, enclosed + x * down
+            on_right = inside[y + (down + across - 1) // 2, x + (across - down - 1) // 2]
+            on_left = inside[y + (down - across - 1) // 2, x + (across + down - 1) // 2]
+            if on_left and not on_right:  # two pixels meet only at this corner
+                break
+            if on_left or not on_right:
+                across, down = (down, -across) if on_left else (-down, across)
+                count += 1
+                vertices[count, 0], vertices[count, 1] = left + x, top + y
+            if x == first_x and y == 1:
+                if enclosed == areas[nucleus]:
+                    stops[nucleus + 1] = count + 1
+                break
+    return vertices, stops, areas
+
+
+def extent(outlines: Sequence[Any]) -> Region:
+    """Return the box of pixels around some outlines."""
+    left, top, right, bottom = shapely.total_bounds(outlines)
+    return Region(int(top // 1), int(left // 1), -int(-bottom // 1), -int(-right // 1))
+
+
+class OutlinePlane(Plane):
+    """A region of some shapely outlines, drawn where it is read. Later ones win."""
+
+    dtype = np.dtype(np.int32)
+
+    def __init__(self, outlines: Sequence[Any], ids: Sequence[int], region: Region) -> None:
+        self.outlines, self.ids = np.array(outlines, object), np.array(ids, np.int32)
+        self.region, self.shape = region, region.shape
+
+    @cached_property
+    def _bounds(self) -> NDArray[np.float64]:
+        """(4, N) top, left, bottom and right, from the region's corner."""
+        corner = self.region.top, self.region.left
+        return (
+            shapely.bounds(self.outlines).reshape(-1, 4)[:, [1, 0, 3, 2]] - np.tile(corner, 2)
+        ).T.copy()
+
+    def read(self, region: Region) -> Labels:
+        """Label the pixels whose centers lie in an outline."""
+        return self.read_thinned(region, 1)
+
+    def read_thinned(self, region: Region, step: int) -> Labels:
+        """Draw only every `step`-th pixel."""
+        labels = np.zeros(region.shape, np.int32)
+        tops, lefts = np.ceil((self._bounds[:2] - 0.51) / step)
+        bottoms, rights = np.floor((self._bounds[2:] - 0.49) / step) + 1
+        boxes = np.array(
+            [
+                np.maximum(tops, region.top),
+                np.maximum(lefts, region.left),
+                np.minimum(bottoms, region.bottom),
+                np.minimum(rights, region.right),
             ]
-            polygon_ends.append(len(rings))
-        nucleus_ends.append(len(polygon_ends) - 1)
-    if not rings:
-        return ids, np.empty(0, object)
-
-    owners = np.repeat(np.arange(len(rings)), [len(ring) for ring in rings])
-    closed = shapely.remove_repeated_points(
-        shapely.linearrings(np.concatenate(rings) // 2, indices=owners)
-    )
-    polygons = shapely.polygons(closed, indices=_owners(polygon_ends))
-    outlines = shapely.multipolygons(polygons, indices=_owners(nucleus_ends))
-    single = np.diff(nucleus_ends) == 1
-    outlines[single] = polygons[np.array(nucleus_ends[:-1])[single]]
-    # Pixels that meet only at a corner make a ring touch itself, which QuPath may refuse.
-    invalid = ~shapely.is_valid(outlines)
-    outlines[invalid] = shapely.make_valid(outlines[invalid])
-    return ids, shapely.orient_polygons(outlines)
-
-
-def _owners(ends: list[int]) -> NDArray[np.intp]:
-    return np.repeat(np.arange(len(ends) - 1), np.diff(ends))
-
-
-def rasterize(outlines: Sequence[Any], ids: Sequence[int], region: Region) -> Labels:
-    """Label the pixels of a region whose centers lie in each outline; later outlines win."""
-    labels = np.zeros(region.shape, np.int32)
-    for outline, label in zip(outlines, ids, strict=True):
-        left, top, right, bottom = outline.bounds
-        box = Region(int(top // 1), int(left // 1), int(bottom // 1) + 1, int(right // 1) + 1)
-        for block in (box & region).tiles(1024):
-            rows, columns = np.ogrid[block.slices]
-            # The nudge gives a center that is exactly on a shared edge to one side only.
-            inside = shapely.contains_xy(outline, columns + 0.500001, rows + 0.5000013)
-            labels[block.within(region)][inside] = label
-    return labels
+        )
+        for index in np.flatnonzero((boxes[2:] > boxes[:2]).all(axis=0)):
+            for block in Region(*boxes[:, index].astype(int)).tiles(1024):
+                rows, columns = np.ogrid[block.slices]
+                # The nudge gives a center that is exactly on a shared edge to one side only.
+                x, y = (
+                    columns * step + self.region.left + 0.500001,
+                    rows * step + self.region.top + 0.5000013,
+                )
+                inside = shapely.contains_xy(self.outlines[index], x, y)
+                labels[block.within(region)][inside] = self.ids[index]
+        return labels

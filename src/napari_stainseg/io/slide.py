@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import copy
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -11,10 +12,20 @@ from uuid import uuid4
 import numpy as np
 
 from napari_stainseg.errors import ImageError, OptionError, PixelSizeError
-from napari_stainseg.io.planes import BLOCK, ArrayPlane, Plane, ReducedPlane, RgbPlane
+from napari_stainseg.io.planes import (
+    BLOCK,
+    ArrayPlane,
+    HeldPlane,
+    MappedPlane,
+    Plane,
+    ReducedPlane,
+    RgbPlane,
+    SketchedPlane,
+)
 from napari_stainseg.pixels import Rgb, as_rgb, check_size, is_channels_first, is_tensor
 from napari_stainseg.progress import Progress, silent, track
 from napari_stainseg.region import Region
+from napari_stainseg.tasks import map_ahead
 
 if TYPE_CHECKING:
     import dask.array
@@ -23,6 +34,8 @@ MPP_RANGE = (0.05, 10.0)
 """Microns per pixel that a microscope can give. Files also claim 353 (72 dpi) and 0.005."""
 
 OVERVIEW_SIDE = 2048
+PYRAMID_SUFFIXES = (".ome.zarr", ".zarr", ".ome.tif", ".ome.tiff")
+_MAX_AVERAGED_PIXELS = 256_000_000
 
 
 def plausible_mpp(mpp: Any) -> float | None:
@@ -54,6 +67,8 @@ class Slide:
         How many of the levels the source holds. Coarser ones are computed when read.
     scan_origin : (int, int)
         Row and column at which the scanned area starts, which is QuPath's origin.
+    record : dict
+        For a file that we wrote, its place on its slide and how it was made.
     memo : dict
         The color samples and patches drawn from the whole slide so far.
     """
@@ -65,7 +80,9 @@ class Slide:
         mpp: float | None = None,
         is_rgb: bool = True,
         scan_origin: tuple[int, int] = (0, 0),
+        record: dict[str, Any] | None = None,
     ) -> None:
+        self.record = record or {}
         self.mpp, self.is_rgb, self.scan_origin = checked_mpp(mpp), is_rgb, scan_origin
         self.stored_levels = len(planes)
         self.memo: dict[Hashable, Any] = {}
@@ -73,8 +90,12 @@ class Slide:
         self.in_memory = isinstance(first, ArrayPlane) and isinstance(first.array, np.ndarray)
         self.planes = [RgbPlane(plane, last) if is_rgb else plane for plane in planes]
         coarsest, factor = self.planes[-1], 2
+        is_huge = (
+            coarsest.shape[0] * coarsest.shape[1] > _MAX_AVERAGED_PIXELS and not self.in_memory
+        )
         while max(self.planes[-1].shape[:2]) > OVERVIEW_SIDE:
-            self.planes.append(ReducedPlane(coarsest, factor))
+            reduced = SketchedPlane if is_huge and factor > 8 else ReducedPlane
+            self.planes.append(reduced(coarsest, factor))
             factor *= 2
 
     @classmethod
@@ -168,13 +189,32 @@ class Slide:
         check_size(box.shape)
         return self.planes[level].read(box)
 
+    def mapped(
+        self, function: Callable[[Rgb], Any], channels: tuple[int, ...] = (3,), halo: int = 0
+    ) -> Slide:
+        """Return a lazy uint8 function of every level, which may look `halo` pixels around."""
+        self.check_rgb()
+        planes = [MappedPlane(plane, function, channels, halo) for plane in self.planes]
+        return Slide(planes, mpp=self.mpp, is_rgb=bool(channels), scan_origin=self.scan_origin)
+
+    def holding(self, region: Region) -> Slide:
+        """Return this slide with one box read once and kept, for work that goes over it again."""
+        held = copy.copy(self)
+        held.planes = [HeldPlane(self.planes[0], region & self.bounds), *self.planes[1:]]
+        return held
+
     def load_overview(self, progress: Progress = silent) -> None:
         """Read the coarsest level into memory, where a viewer wants it. Call before `levels`."""
         plane = self.planes[-1]
         pixels = np.empty(plane.shape, plane.dtype)
-        for block in track(Region.covering(plane.shape).tiles(256), progress):
-            pixels[block.slices] = plane.read(block)
+        blocks = Region.covering(plane.shape).tiles(256)
+        for block, part in zip(blocks, map_ahead(plane.read, track(blocks, progress)), strict=True):
+            pixels[block.slices] = part
         self.planes[-1] = ArrayPlane(pixels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send a worker the planes, and not what was worked out from them here."""
+        return {name: each for name, each in vars(self).items() if name != "levels"} | {"memo": {}}
 
     def __repr__(self) -> str:
         return f"Slide(shape={self.shape}, mpp={self.mpp}, levels={len(self.planes)})"

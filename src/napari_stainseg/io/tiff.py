@@ -1,5 +1,6 @@
 """TIFF and OME-TIFF, read lazily by decoding only the tiles or strips that a box touches."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
@@ -9,40 +10,69 @@ from typing import Any
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from tifffile import PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from napari_stainseg.errors import ImageError
 from napari_stainseg.files import reading
 from napari_stainseg.io.planes import ArrayPlane, Plane
+from napari_stainseg.io.records import parse_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
 from napari_stainseg.pixels import check_size
 from napari_stainseg.region import Region
 
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3}
+_YCBCR_CODECS = (COMPRESSION.JPEG, COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_RGB)
+"""Their decoders give RGB."""
 _LAZY_ABOVE_PIXELS = 4096**2
 
 
-def open_tiff(path: Path) -> Slide | None:
+def open_tiff(path: Path, *, only_ours: bool = False) -> Slide | None:
     """Open a TIFF's first image; None where its colors (a palette, CMYK) are for Pillow."""
     with tifffile.TiffFile(path) as tiff:
+        image = _ome_image(tiff)
+        record = parse_record(image.get("Description", tiff.pages.first.description))
+        if only_ours and not record:
+            return None
         series = tiff.series[0]
         page = series.keyframe
-        decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression == 7
+        decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _YCBCR_CODECS
         is_rgb = page.photometric == PHOTOMETRIC.RGB or decoded_to_rgb
         if not is_rgb and page.photometric != PHOTOMETRIC.MINISBLACK:
             return None
         is_large = page.imagelength * page.imagewidth > _LAZY_ABOVE_PIXELS
         planes: list[Plane]
-        if len(series) == 1 and (page.is_tiled or is_large):
-            planes = [
-                _TiffPlane(path, level, each.keyframe) for level, each in enumerate(series.levels)
-            ]
+        if page.is_tiled or is_large:
+            planes = [_level(path, index, level) for index, level in enumerate(series.levels)]
         else:
             check_size((series.size // page.samplesperpixel, 1))
             planes = [ArrayPlane(_channels_last(series.asarray(), series.axes))]
         if is_rgb and planes[0].shape[2] > 4:
             raise ImageError(f"{path} is a stack of images. Save the one you want by itself.")
-        return Slide(planes, mpp=plausible_mpp(_recorded_mpp(tiff)), is_rgb=is_rgb)
+        mpp = plausible_mpp(_recorded_mpp(tiff, image.get("Pixels", {})))
+        return Slide(planes, mpp=mpp, is_rgb=is_rgb, record=record)
+
+
+def _level(path: Path, index: int, level: tifffile.TiffPageSeries) -> Plane:
+    pages = [_TiffPlane(path, index, page, level.keyframe) for page in level.pages]
+    return pages[0] if len(pages) == 1 else _ChannelPages(pages)
+
+
+class _ChannelPages(Plane):
+    """A level whose channels, or whose slices, are each a page."""
+
+    def __init__(self, pages: list["_TiffPlane"]) -> None:
+        self._pages, self.dtype = pages, pages[0].dtype
+        self.shape = (*pages[0].shape[:2], len(pages) * math.prod(pages[0].shape[2:]))
+
+    def read(self, region: Region) -> NDArray[Any]:
+        return np.dstack([page.read(region) for page in self._pages])
+
+
+def _ome_image(tiff: tifffile.TiffFile) -> dict[str, Any]:
+    images = (
+        tifffile.xml2dict(tiff.ome_metadata, sep="")["OME"]["Image"] if tiff.ome_metadata else {}
+    )
+    return images[0] if isinstance(images, list) else images
 
 
 def _channels_last(array: NDArray[Any], axes: str) -> NDArray[Any]:
@@ -51,13 +81,10 @@ def _channels_last(array: NDArray[Any], axes: str) -> NDArray[Any]:
     return array.reshape(*array.shape[:2], -1) if array.ndim > 2 else array
 
 
-def _recorded_mpp(tiff: tifffile.TiffFile) -> float | None:
-    if tiff.ome_metadata:
-        images = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
-        pixels = (images[0] if isinstance(images, list) else images)["Pixels"]
-        if "PhysicalSizeX" in pixels:
-            unit = pixels.get("PhysicalSizeXUnit", "µm")
-            return float(pixels["PhysicalSizeX"]) * _MICRONS.get(unit, 0)
+def _recorded_mpp(tiff: tifffile.TiffFile, ome_pixels: dict[str, Any]) -> float | None:
+    if "PhysicalSizeX" in ome_pixels:
+        unit = ome_pixels.get("PhysicalSizeXUnit", "µm")
+        return float(ome_pixels["PhysicalSizeX"]) * _MICRONS.get(unit, 0)
     page = tiff.pages.first
     pixels_per_unit, units = page.tags.valueof("XResolution", (0, 1))
     if not pixels_per_unit:
@@ -68,14 +95,14 @@ def _recorded_mpp(tiff: tifffile.TiffFile) -> float | None:
 
 
 class _TiffPlane(Plane):
-    def __init__(self, path: Path, level: int, page: tifffile.TiffPage) -> None:
+    def __init__(self, path: Path, level: int, stored: Any, page: tifffile.TiffPage) -> None:
         self.path, self.level, self.dtype = path, level, np.dtype(page.dtype)
         self._separate, _, height, width, together = page.shaped
         channels = self._separate * together
         self.shape = (height, width, channels) if channels > 1 else (height, width)
         tile = page.tilelength, page.tilewidth
         self._segment = tile if page.is_tiled else (page.rowsperstrip, width)
-        self._offsets, self._sizes = np.array(page.dataoffsets), np.array(page.databytecounts)
+        self._offsets, self._sizes = np.array(stored.dataoffsets), np.array(stored.databytecounts)
         if (self._offsets + self._sizes).max() > path.stat().st_size:
             raise EOFError("the file ends before its pixels do")
         # Tiles that were never written are unscanned glass.

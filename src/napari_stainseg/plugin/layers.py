@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
+from napari.utils import CyclicLabelColormap
 from numpy.typing import NDArray
 
 from napari_stainseg.errors import OptionError
@@ -21,6 +22,14 @@ RESULT_KEY = "stainseg_result"
 TRUTH_KEY = "stainseg_truth"
 PREVIEW_KEY = "stainseg_preview"
 VIEW_KEY = "stainseg_view"
+LABELS_KEY = "stainseg_labels"
+
+# Background, then hues that H&E lacks. Half of napari's own vanish against the stains.
+_COLORS = (
+    *("#00000000", "#00e676", "#ffea00", "#00e5ff", "#aeea00", "#ff9100", "#64ffda"),
+    *("#ffff8d", "#40a4ff", "#69f0ae", "#ffc400", "#b2ff59"),
+)
+NUCLEUS_COLORS = CyclicLabelColormap(colors=list(_COLORS))
 
 _FAR = 1 << 20
 """Measuring a scale over a long baseline keeps a large translation from rounding it."""
@@ -36,10 +45,14 @@ def is_rgb_image(layer: Layer) -> bool:
     )
 
 
+def is_mask(layer: Layer) -> bool:
+    """Tell a user's 2-D Labels layer."""
+    return isinstance(layer, Labels) and layer.ndim == 2 and VIEW_KEY not in layer.metadata
+
+
 def is_editable_mask(layer: Layer) -> bool:
     """Tell a single-scale 2-D Labels layer."""
-    is_flat = isinstance(layer, Labels) and not layer.multiscale and layer.ndim == 2
-    return is_flat and VIEW_KEY not in layer.metadata
+    return is_mask(layer) and not layer.multiscale
 
 
 def slide_of(layer: Image) -> Slide:

@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QWidget
 
-from napari_stainseg.io.labels import READABLE_SUFFIXES
+from napari_stainseg.io.label_image import READABLE_SUFFIXES
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import (
     LayerChooser,

@@ -1,32 +1,66 @@
-"""The napari reader."""
+"""The napari reader: slides, and every result that we write."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from napari_stainseg.files import PathLike
-from napari_stainseg.io.opening import open_slide
+import numpy as np
+
+from napari_stainseg.files import PathLike, is_zarr
+from napari_stainseg.io.label_image import LabelImage
+from napari_stainseg.io.labels import holds_outlines, open_labels
+from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, read_nucleus_table
+from napari_stainseg.io.opening import open_slide, slide_name
+from napari_stainseg.io.records import LABELS_FORMAT, recorded_region
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.plugin.layers import PATH_KEY, SLIDE_KEY
+from napari_stainseg.plugin.layers import LABELS_KEY, NUCLEUS_COLORS, PATH_KEY, SLIDE_KEY
 from napari_stainseg.progress import Progress, silent
+from napari_stainseg.region import Region
 
 LayerData = tuple[Any, dict[str, Any], str]
 
+_EDITABLE_PIXELS = 16_000_000
+"""Smaller labels are loaded, so that they can be painted. Larger ones stay a lazy pyramid."""
+_SIGNATURES = {".csv": b"id,x_", ".xml": b"Annotations", ".parquet": b"PAR1"}
+"""Suffixes that other readers want too, and what is near the start of the files that we read."""
 
-def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]]:
-    """Accept every file that matches our patterns, so that a bad one gets our explanation."""
-    return _read_all
+
+def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+    """Accept every slide that matches our patterns, so that a bad one gets our explanation."""
+    paths = map(Path, path if isinstance(path, list) else [path])
+    return _read_all if all(map(_is_ours, paths)) else None
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_dir():
+        described = (path / name for name in (".zattrs", "zarr.json"))
+        text = "".join(file.read_text("utf-8") for file in described if file.is_file())
+        is_image = "multiscales" in text or "bioformats2raw" in text
+        return is_image if is_zarr(path) else any(path.glob("*.[dD][cC][mM]"))
+    if signature := _SIGNATURES.get(path.suffix.lower()):
+        with suppress(OSError), path.open("rb") as file:
+            return signature in file.read(1024)
+    return True
 
 
 def _read_all(path: str | list[str]) -> list[LayerData]:
-    return [read_slide(each) for each in (path if isinstance(path, list) else [path])]
+    return [read_layer(each) for each in (path if isinstance(path, list) else [path])]
 
 
-def read_slide(path: PathLike, progress: Progress = silent) -> LayerData:
-    """Open a file as a lazy image layer, scaled in microns where its pixel size is known."""
+def read_layer(path: PathLike, progress: Progress = silent) -> LayerData:
+    """Open a file as a lazy layer, in its place, scaled in microns where that is known."""
+    name = slide_name(path)
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        return _table_layer(path, name)
+    if holds_outlines(path):
+        return labels_layer(open_labels(path), name, progress)
     slide = open_slide(path)
+    if slide.record.get("format") == LABELS_FORMAT:
+        return labels_layer(open_labels(path), name, progress)
     slide.load_overview(progress)
-    data, settings, kind = slide_layer(slide, Path(path).stem)
+    data, settings, kind = slide_layer(slide, name)
+    settings |= scale_settings(slide.mpp, recorded_region(slide.record, slide.shape, path))
     settings.setdefault("metadata", {})[PATH_KEY] = Path(path).absolute()
     return data, settings, kind
 
@@ -42,6 +76,28 @@ def slide_layer(slide: Slide, name: str) -> LayerData:
     return slide.levels if multiscale else slide.levels[0], settings, "image"
 
 
-def scale_settings(mpp: float | None) -> dict[str, Any]:
-    """Return the layer settings for a pixel size."""
-    return {} if mpp is None else {"scale": (mpp, mpp), "units": "micrometer"}
+def labels_layer(labels: LabelImage, name: str, progress: Progress = silent) -> LayerData:
+    """Describe a Labels layer."""
+    settings = {"name": name, "colormap": NUCLEUS_COLORS, "metadata": {LABELS_KEY: labels}}
+    settings |= scale_settings(labels.mpp, labels.region)
+    if labels.region.area <= _EDITABLE_PIXELS:
+        return labels.read().copy(), settings, "labels"
+    pyramid = labels.as_slide()
+    pyramid.load_overview(progress)
+    return pyramid.levels, settings | {"multiscale": True}, "labels"
+
+
+def _table_layer(path: PathLike, name: str) -> LayerData:
+    columns = read_nucleus_table(path)
+    unit = "um" if "x_um" in columns else "px"
+    centers = np.column_stack([columns[f"y_{unit}"], columns[f"x_{unit}"]])
+    settings = {"name": name, "features": columns, "size": 2 if unit == "um" else 8}
+    return centers, settings | ({"units": "micrometer"} if unit == "um" else {}), "points"
+
+
+def scale_settings(mpp: float | None, region: Region | None = None) -> dict[str, Any]:
+    """Return the layer settings for a pixel size and a place on the slide."""
+    settings: dict[str, Any] = {} if mpp is None else {"scale": (mpp, mpp), "units": "micrometer"}
+    if region:
+        settings["translate"] = region.top * (mpp or 1), region.left * (mpp or 1)
+    return settings

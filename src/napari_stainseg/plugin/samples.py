@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QApplication, QProgressDialog
 from napari_stainseg.errors import FileError
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.plugin.layers import TRUTH_KEY
-from napari_stainseg.plugin.reader import LayerData, read_slide, scale_settings, slide_layer
+from napari_stainseg.plugin.reader import LayerData, read_layer, scale_settings, slide_layer
 from napari_stainseg.workflows.phantom import phantom
 
 CMU1_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"
@@ -61,4 +61,4 @@ def _fetch_cmu1() -> LayerData:
         ) from error
     except ValueError as error:
         raise FileError("The downloaded slide failed its checksum. Try again later.") from error
-    return read_slide(path)
+    return read_layer(path)

@@ -1,10 +1,10 @@
 """The Segment tab: the nuclei in view."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels
-from napari.utils import CyclicLabelColormap
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QVBoxLayout, QWidget
 
 from napari_stainseg.errors import PixelSizeError
@@ -13,6 +13,7 @@ from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import action_button, ask_to_open, narrow_combo
 from napari_stainseg.plugin.nuclei_readout import NucleiReadout
 from napari_stainseg.plugin.session import Session
+from napari_stainseg.plugin.slide_jobs import SlideJobs
 from napari_stainseg.progress import Progress
 from napari_stainseg.segmentation.catalog import SHIPPED_MODELS
 from napari_stainseg.segmentation.result import Segmentation
@@ -20,12 +21,6 @@ from napari_stainseg.workflows.scores import method_title
 
 MAX_VIEW_PIXELS = 40_000_000
 """At the model's resolution: 2.5 mm², a few seconds on a CPU."""
-
-# Background, then hues that H&E lacks. Half of napari's own vanish against the stains.
-_NUCLEUS_COLORS = (
-    *("#00000000", "#00e676", "#ffea00", "#00e5ff", "#aeea00", "#ff9100", "#64ffda"),
-    *("#ffff8d", "#40a4ff", "#69f0ae", "#ffc400", "#b2ff59"),
-)
 
 
 class SegmentTab(QWidget):
@@ -71,6 +66,7 @@ class SegmentTab(QWidget):
             session, "Segment the view", "Find the nuclei that are on screen", self.segment_view
         )
         self.readout = NucleiReadout(session)
+        self.slide_jobs = SlideJobs(session, self._settings)
 
         form = QFormLayout()
         form.addRow("Model", self.model)
@@ -82,6 +78,8 @@ class SegmentTab(QWidget):
         layout.addLayout(form)
         layout.addWidget(self.button)
         layout.addWidget(self.readout)
+        layout.addSpacing(12)
+        layout.addWidget(self.slide_jobs)
         layout.addStretch()
 
         self.job.busy_changed.connect(self.button.setDisabled)
@@ -99,6 +97,16 @@ class SegmentTab(QWidget):
         """Segment the visible region at full resolution, whatever the zoom."""
         image = self._session.require_image()
         self._session.layers_needed.emit()
+        segment = partial(
+            self._session.recipe.segment,
+            self._session.slide(image),
+            layers.visible_region(self._viewer, image),
+            max_pixels=MAX_VIEW_PIXELS,
+            **self._settings(image),
+        )
+        self.job.start(lambda progress: segment(progress=progress), partial(self._show, image))
+
+    def _settings(self, image: Image) -> dict[str, Any]:
         mpp = self._session.mpp(image)
         if mpp is None:
             self.mpp.setFocus()
@@ -107,15 +115,7 @@ class SegmentTab(QWidget):
                 "This image does not say how large its pixels are. Type the pixel size above "
                 "(about 0.25 µm for a 40× scan, 0.5 µm for 20×), then segment again."
             )
-        segment = partial(
-            self._session.recipe.segment,
-            self._session.slide(image),
-            layers.visible_region(self._viewer, image),
-            mpp=mpp,
-            device=self.device.currentData(),
-            max_pixels=MAX_VIEW_PIXELS,
-        )
-        self.job.start(lambda progress: segment(progress=progress), partial(self._show, image))
+        return {"mpp": mpp, "device": self.device.currentData()}
 
     def _show(self, image: Image, result: Segmentation) -> None:
         if image not in self._viewer.layers:
@@ -129,7 +129,7 @@ class SegmentTab(QWidget):
             nuclei = self._viewer.add_labels(
                 result.labels.copy(),
                 name="Nuclei",
-                colormap=CyclicLabelColormap(colors=list(_NUCLEUS_COLORS)),
+                colormap=layers.NUCLEUS_COLORS,
                 opacity=0.55,
                 metadata=metadata,
                 **where,

@@ -1,10 +1,10 @@
-"""Buttons that add the tissue mask, and each stain, as layers."""
+"""Buttons that add the normalized slide, the tissue mask, and each stain, as layers."""
 
 from collections.abc import Callable
 from functools import partial
 
 from napari.layers import Image
-from qtpy.QtWidgets import QHBoxLayout, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.normalization.fitting import estimate_stains
@@ -27,19 +27,37 @@ class StainLayers(QWidget):
         super().__init__()
         self._session, self._viewer = session, session.viewer
         self.job = session.new_job("Reading the slide's colors")
+        self.normalized_button = action_button(
+            session,
+            "Normalized",
+            "Add the whole slide under the chosen method",
+            self.add_normalized,
+        )
         self.tissue_button = action_button(
             session, "Tissue mask", "Add a layer of what is fitted and scored", self.add_tissue
         )
         self.stains_button = action_button(
             session,
-            "H and E layers",
+            "H and E",
             "Add each stain alone, as the chosen method separates them, and show their vectors",
             self.add_stains,
         )
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(QLabel("Add layer"))
+        layout.addWidget(self.normalized_button)
         layout.addWidget(self.tissue_button)
         layout.addWidget(self.stains_button)
+
+    def add_normalized(self) -> None:
+        """Add the chosen image under the recipe's method."""
+        recipe = self._session.recipe
+        self._start(
+            lambda slide, progress: (
+                {recipe.method: recipe.normalized(slide, progress=progress)},
+                "",
+            )
+        )
 
     def add_tissue(self) -> None:
         """Add the tissue mask of the chosen image."""
@@ -87,9 +105,9 @@ class StainLayers(QWidget):
             multiscale = len(view.levels) > 1
             add(
                 view.levels if multiscale else view.levels[0],
-                name=f"{name.capitalize()} of {image.name}",
+                name=f"{method_title(name)} of {image.name}",
                 multiscale=multiscale,
-                metadata={layers.VIEW_KEY: (name, image.unique_id)},
+                metadata={layers.VIEW_KEY: (name, image.unique_id), layers.SLIDE_KEY: view},
                 **layers.placement(image),
                 **(
                     {}

@@ -9,13 +9,14 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QTabWidget, QVBoxLayout, QWidget
 
 from napari_stainseg.errors import StainSegError
+from napari_stainseg.io.label_image import READABLE_SUFFIXES
 from napari_stainseg.io.opening import SLIDE_SUFFIXES
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import LayerChooser, action_button, ask_to_open
 from napari_stainseg.plugin.export_tab import ExportTab
 from napari_stainseg.plugin.gl_guard import guard_layer_removal
 from napari_stainseg.plugin.normalize_tab import NormalizeTab
-from napari_stainseg.plugin.reader import LayerData, read_slide
+from napari_stainseg.plugin.reader import LayerData, read_layer
 from napari_stainseg.plugin.references_tab import ReferencesTab
 from napari_stainseg.plugin.segment_tab import SegmentTab
 from napari_stainseg.plugin.session import Session
@@ -73,7 +74,7 @@ class Workbench(QWidget):
             opened, problems = [], []
             for path in paths:
                 try:
-                    opened.append(read_slide(path, progress))
+                    opened.append(read_layer(path, progress))
                 except StainSegError as error:
                     problems.append(str(error))
             return opened, problems
@@ -82,17 +83,28 @@ class Workbench(QWidget):
             self.open_job.start(read, lambda found: self._show_opened(*found))
 
     def _ask(self) -> None:
-        self.open_paths(ask_to_open(self, "Open slides", SLIDE_SUFFIXES))
+        self.open_paths(
+            ask_to_open(self, "Open slides or results", (*SLIDE_SUFFIXES, *READABLE_SUFFIXES))
+        )
 
     def _show_opened(self, opened: list[LayerData], problems: list[str]) -> None:
         self.normalize.stop()
-        for data, settings, _ in opened:
+        for data, settings, kind in opened:
+            if kind != "image":
+                self._show_result(data, settings, kind)
+                continue
             added: Layer | list[Layer] = self._viewer.add_image(data, **settings)
             self._viewer.fit_to_view(layers=added if isinstance(added, list) else [added])
             if not settings.get("rgb"):
                 problems.append(f"{settings['name']} is not RGB, so it can only be looked at.")
         if problems:
             self.session.complain("\n".join(problems))
+
+    def _show_result(self, data: Any, settings: dict[str, Any], kind: str) -> None:
+        """Add nuclei. Those that do not know their pixel size are the chosen image's."""
+        if kind == "labels" and "units" not in settings and self.session.image is not None:
+            settings |= layers.placement(self.session.image, settings["translate"])
+        self._viewer.add_layer(Layer.create(data, settings, kind))
 
     def _on_tab_changed(self) -> None:
         tab = self.tabs.currentWidget()

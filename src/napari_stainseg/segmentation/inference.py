@@ -2,20 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.errors import TooLargeError
 from napari_stainseg.pixels import Rgb
 from napari_stainseg.progress import Progress
 from napari_stainseg.region import Region
+from napari_stainseg.segmentation.architectures import Network
 from napari_stainseg.segmentation.devices import is_out_of_memory
-from napari_stainseg.segmentation.members import Member
 from napari_stainseg.segmentation.network import MAPS
 
 _CPU_WINDOW, _GPU_WINDOW, _MIN_WINDOW = 1536, 4096, 64
+
+
+class Member(NamedTuple):
+    """A network on its device, with the colors and the mirror that it sees the slide through."""
+
+    network: Network
+    transform: ColorTransform | None
+    mirror: tuple[int, ...]
 
 
 def predict_maps(

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.files import PathLike, atomic_write
-from napari_stainseg.io.labels import write_labels
+from napari_stainseg.io.label_image import LabelImage
+from napari_stainseg.io.labels import label_image, write_labels
 from napari_stainseg.pixels import Labels
 from napari_stainseg.region import Region
 
@@ -76,20 +77,17 @@ class Segmentation:
         nuclei = "1 nucleus" if self.count == 1 else f"{self.count:,} nuclei"
         return f"{nuclei} in {self.area_mm2:.3g} mm²\n{self.density:,.0f} per mm²"
 
+    def as_label_image(self) -> LabelImage:
+        """Return the labels with their place and their recipe, as files hold them."""
+        provenance = {
+            "recipe": self.recipe and self.recipe.shareable(),
+            "transform": self.transform and self.transform.model_dump(mode="json"),
+        }
+        return label_image(self.labels, self.mpp, self.region, self.scan_origin, provenance)
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write PNG, TIFF or QuPath GeoJSON, by suffix, with the region and the recipe."""
-        write_labels(
-            path,
-            self.labels,
-            self.mpp,
-            region=self.region,
-            scan_origin=self.scan_origin,
-            provenance={
-                "recipe": self.recipe and self.recipe.shareable(),
-                "transform": self.transform and self.transform.model_dump(mode="json"),
-            },
-            overwrite=overwrite,
-        )
+        """Write a mask, outlines or a table, by suffix, with the region and the recipe."""
+        self.as_label_image().save(path, overwrite=overwrite)
 
     def save_details(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write each of the maps, and each member's labels, as a TIFF in a folder."""

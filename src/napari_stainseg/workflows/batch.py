@@ -1,18 +1,25 @@
-"""One recipe over many slides."""
+"""One recipe over many slides. Run again, it does only what is left."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_stainseg.errors import FileError, StainSegError
+from napari_stainseg.errors import ClusterError, FileError, OptionError, StainSegError
 from napari_stainseg.files import PathLike, check_writable
-from napari_stainseg.io.opening import find_files
+from napari_stainseg.io.label_image import WRITABLE_SUFFIXES
+from napari_stainseg.io.labels import open_labels
+from napari_stainseg.io.opening import find_files, open_slide, slide_name
+from napari_stainseg.io.pyramids import IMAGE_SUFFIXES
 from napari_stainseg.io.tables import write_table
 from napari_stainseg.progress import Progress, portion, silent
+from napari_stainseg.tasks import Scheduler
 from napari_stainseg.workflows.recipe import Recipe
 
-_RESULT_SUFFIXES = (".labels.tif", ".geojson")
+DEFAULT_EXPORTS = ("geojson", "csv")
+_NUCLEI, _NORMALIZED = ".nuclei.", ".normalized."
 
 
 class Outcome(NamedTuple):
@@ -29,36 +36,125 @@ def run(
     inputs: Iterable[PathLike] | PathLike,
     out: PathLike,
     *,
+    exports: Sequence[str] = DEFAULT_EXPORTS,
+    normalized: str | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     overwrite: bool = False,
+    announce: Callable[[str], None] | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> list[Outcome]:
     """Segment files and folders into `out`. One bad slide does not stop the rest.
 
-    Each slide gives `<name>.labels.tif` and `<name>.geojson`, and `status.csv` lists them
-    all. Each is segmented in memory, within that limit. `settings` go to `Recipe.segment`.
+    Each slide gives `<name>.nuclei.ome.zarr`, and `status.csv` lists them all.
+
+    Parameters
+    ----------
+    exports
+        Further formats for the nuclei, by suffix: `geojson.gz`, `xml`, `parquet`, `ome.tif`, ...
+    normalized
+        A suffix, such as `ome.tif`, under which to write `<name>.normalized` too.
+    scheduler, workers
+        The address of a dask scheduler; or the number of local threads.
+    announce
+        Is told each slide's estimate of time and disk before its work starts.
+    **settings
+        `region`, `mpp`, `device` and `chunk`, as for `Recipe.plan`.
     """
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
-    slides = find_files([inputs] if isinstance(inputs, str | Path) else inputs)  # type: ignore[arg-type]
-    slides = [slide for slide in slides if not slide.name.endswith(_RESULT_SUFFIXES)]
-    names = Counter(slide.stem.casefold() for slide in slides)
-    if twins := [str(slide) for slide in slides if names[slide.stem.casefold()] > 1]:
-        raise FileError(f"{' and '.join(twins)} would give results of the same name. Rename one.")
+    endings = [_NUCLEI + _suffix(each, WRITABLE_SUFFIXES) for each in ("ome.zarr", *exports)]
+    endings += [_NORMALIZED + _suffix(normalized, IMAGE_SUFFIXES)] if normalized else []
+    slides = _slides([inputs] if isinstance(inputs, str | Path) else inputs, Path(out))  # type: ignore[arg-type]
     status = Path(out, "status.csv")
-    check_writable(status, overwrite=overwrite)
+    check_writable(status, overwrite=overwrite or _is_status_table(status))
+    batch = _Batch(recipe, Scheduler(scheduler, workers), overwrite, announce, settings)
 
     outcomes = []
     for done, slide in enumerate(slides):
-        outputs = [Path(out, slide.stem + suffix) for suffix in _RESULT_SUFFIXES]
-        share = portion(progress, done / len(slides), (done + 1) / len(slides))
+        outputs = [Path(out, slide_name(slide) + ending) for ending in dict.fromkeys(endings)]
         try:
-            for output in outputs:
-                check_writable(output, overwrite=overwrite)
-            result = recipe.segment(slide, progress=share, **settings)
-            for output in outputs:
-                result.save(output, overwrite=overwrite)
-            outcomes.append(Outcome(slide.name, result.count, result.density, ""))
-        except StainSegError as error:
-            outcomes.append(Outcome(slide.name, None, None, str(error)))
-    write_table(status, Outcome._fields, outcomes, overwrite=overwrite)
+            share = portion(progress, done / len(slides), (done + 1) / len(slides))
+            outcomes.append(batch.process(slide, outputs, share))
+        except ClusterError:
+            raise
+        except Exception as error:  # whatever one slide does, the night's other slides go on
+            reason = str(error) if isinstance(error, StainSegError) else f"Unexpected: {error!r}"
+            outcomes.append(Outcome(slide.name, None, None, reason))
+        write_table(status, Outcome._fields, outcomes, overwrite=True)
     return outcomes
+
+
+@dataclass(frozen=True)
+class _Batch:
+    recipe: Recipe
+    scheduler: Scheduler
+    overwrite: bool
+    announce: Callable[[str], None] | None
+    settings: dict[str, Any]
+
+    def process(self, path: Path, outputs: list[Path], progress: Progress) -> Outcome:
+        from napari_stainseg.segmentation.pipeline import pixel_size
+        from napari_stainseg.workflows.slide_job import job_identity
+
+        slide, (store, *others), area = open_slide(path), outputs, self.settings.get("region")
+        mpp = pixel_size(slide, self.settings.get("mpp"))
+        is_done = not self.overwrite and _job_of(store) == job_identity(
+            self.recipe, slide, area, mpp
+        )
+        if is_done:  # an export that is newer than the labels was made from them
+            made = (store / ".zattrs").stat().st_mtime_ns
+            others = [
+                each for each in others if not each.exists() or each.stat().st_mtime_ns < made
+            ]
+        for output in others:
+            check_writable(output, overwrite=self.overwrite)
+        where: Any = {"scheduler": self.scheduler.address, "workers": self.scheduler.workers}
+        if not is_done:
+            job = self.recipe.plan(slide, store, overwrite=self.overwrite, **self.settings)
+            if self.announce:
+                self.announce(f"{path.name}: {job.estimate()}")
+            job.run(**where, progress=portion(progress, 0, 0.9))
+        labels = open_labels(store)
+        for index, output in enumerate(others):
+            share = portion(progress, *(0.9 + 0.1 * (index + end) / len(others) for end in (0, 1)))
+            writing: Any = {"overwrite": self.overwrite, "progress": share}
+            if output.name.startswith(slide_name(path) + _NORMALIZED):
+                self.recipe.normalize_slide(
+                    slide, output, labels.region, mpp=mpp, **where, **writing
+                )
+            else:
+                labels.save(output, scheduler=self.scheduler, **writing)
+        count = labels.provenance["count"]
+        return Outcome(path.name, count, count / labels.provenance["area_mm2"], "")
+
+
+def _suffix(given: str, known: tuple[str, ...]) -> str:
+    if "." + (suffix := given.strip().lower().lstrip(".")) not in known:
+        names = ", ".join(each[1:] for each in known)
+        raise OptionError(f"There is no format '{given}'. Choose from {names}.")
+    return suffix
+
+
+def _slides(inputs: Iterable[PathLike], out: Path) -> list[Path]:
+    def is_result(path: Path) -> bool:
+        named_so = _NUCLEI in path.name or _NORMALIZED in path.name
+        return named_so and path.resolve().parent == out.resolve()
+
+    slides = [path for path in find_files(inputs) if not is_result(path)]
+    names = Counter(slide_name(slide).casefold() for slide in slides)
+    if twins := [str(slide) for slide in slides if names[slide_name(slide).casefold()] > 1]:
+        raise FileError(f"{' and '.join(twins)} would give results of the same name. Rename one.")
+    return slides
+
+
+def _is_status_table(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.readline(99).strip() == ",".join(Outcome._fields).encode()
+    return False
+
+
+def _job_of(store: Path) -> str | None:
+    with suppress(StainSegError):
+        return open_labels(store).provenance.get("job")
+    return None

@@ -2,15 +2,21 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import FileError
+from napari_stainseg.errors import FileError, OptionError
 from napari_stainseg.files import PathLike
 from napari_stainseg.io.opening import as_slide
+from napari_stainseg.io.planes import CroppedPlane
+from napari_stainseg.io.pyramids import check_image_path, write_image
+from napari_stainseg.io.records import IMAGE_FORMAT, make_record
+from napari_stainseg.io.slide import Slide, checked_mpp
 from napari_stainseg.normalization.normalization import built_fields
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
@@ -27,6 +33,10 @@ from napari_stainseg.segmentation.catalog import (
     model_path,
 )
 from napari_stainseg.segmentation.result import Segmentation
+from napari_stainseg.tasks import Scheduler
+
+if TYPE_CHECKING:
+    from napari_stainseg.workflows.slide_job import SlideJob
 
 
 class Recipe(Document):
@@ -111,34 +121,90 @@ class Recipe(Document):
         progress: Progress = silent,
         **settings: Any,
     ) -> Segmentation:
-        """Segment a region, by default all, of a `Slide`, a path or an RGB array.
+        """Segment, in memory, a region, by default all, of a `Slide`, a path or an RGB array.
 
         `settings` are what belongs to a slide or a machine and not to a recipe: `mpp`,
         `device` and `chunk` as in `segment`, and `keep_maps` for the maps and the members.
         """
         from napari_stainseg.segmentation.pipeline import segment_region
 
-        if self.model_sha256 and self.model_sha256 != model_hash(self.model):
-            raise FileError(
-                f"{self.model} is not the model that this recipe was made with. "
-                "Restore that file, or make a new recipe."
-            )
+        if unknown := settings.keys() - {"mpp", "device", "chunk", "keep_maps", "max_pixels"}:
+            raise OptionError(f"There is no setting '{min(unknown)}'. Give mpp, device or chunk.")
+        self.check_model()
         slide = as_slide(slide)
-        fitting = 0.2 if self.segment_on == "normalized" else 0
-
-        def fit() -> ColorTransform:
-            return self.fit(slide, region, progress=portion(progress, 0, fitting))
-
+        fit = self.seen_through(slide, region, portion(progress, 0, 0.2))
         result = segment_region(
             slide,
             region,
             model=self.model,
             threshold=self.threshold,
-            fit=fit if fitting else None,
-            progress=portion(progress, fitting, 1),
+            fit=fit,
+            progress=portion(progress, 0.2 if fit else 0, 1),
             **settings,
         )
         return dataclasses.replace(result, recipe=self)
+
+    def plan(self, slide: Any, out: PathLike, region: Any = None, **settings: Any) -> "SlideJob":
+        """Prepare to segment a slide of any size into a file, usually `.ome.zarr`.
+
+        `region` is a `Region`, a shapely outline, or a mask or annotation file. `settings` are
+        `mpp`, `device`, `chunk`, `overwrite` and `progress`. The job has `estimate` and `run`.
+        """
+        from napari_stainseg.workflows.slide_job import SlideJob
+
+        return SlideJob.plan(self, slide, out, region, **settings)
+
+    def normalized(
+        self, slide: Any, region: Region | None = None, *, progress: Progress = silent
+    ) -> Slide:
+        """Fit as `fit` does, and return the whole slide, recolored lazily on every level."""
+        slide = as_slide(slide)
+        transform = self.fit(slide, region, progress=progress)
+        result = slide.mapped(transform.recolor)
+        result.record = {"recipe": self.shareable(), "transform": transform.model_dump(mode="json")}
+        return result
+
+    def normalize_slide(
+        self,
+        slide: Any,
+        out: PathLike,
+        region: Region | None = None,
+        *,
+        mpp: float | None = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        overwrite: bool = False,
+        progress: Progress = silent,
+    ) -> None:
+        """Write a slide or a region normalized. OME-Zarr and OME-TIFF are streamed."""
+        check_image_path(out, overwrite=overwrite)
+        slide = as_slide(slide)
+        box = slide.clip(region)
+        normalized = self.normalized(slide, box, progress=portion(progress, 0, 0.1))
+        mpp = checked_mpp(mpp) or slide.mpp
+        write_image(
+            out,
+            CroppedPlane(normalized.planes[0], box),
+            make_record(IMAGE_FORMAT, box, mpp, slide.scan_origin, normalized.record),
+            overwrite=overwrite,
+            scheduler=Scheduler(scheduler, workers),
+            progress=portion(progress, 0.1, 1),
+        )
+
+    def seen_through(
+        self, slide: Slide, region: Region | None, progress: Progress
+    ) -> Callable[[], ColorTransform] | None:
+        """Return what fits the colors that the model is to see; None for the original ones."""
+        fit = partial(self.fit, slide, region, progress=progress)
+        return fit if self.segment_on == "normalized" else None
+
+    def check_model(self) -> None:
+        """Refuse a model file that has changed since the recipe was made."""
+        if self.model_sha256 and self.model_sha256 != model_hash(self.model):
+            raise FileError(
+                f"{self.model} is not the model that this recipe was made with. "
+                "Restore that file, or make a new recipe."
+            )
 
     def shareable(self) -> dict[str, Any]:
         """Return the JSON that a result records: its model goes by hash, never by path."""

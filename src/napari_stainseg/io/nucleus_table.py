@@ -1,0 +1,87 @@
+"""A row for each nucleus, as CSV or Parquet. Places count from the slide's corner."""
+
+import csv
+import hashlib
+import json
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.errors import FileError, OptionError
+from napari_stainseg.files import PathLike, reading
+from napari_stainseg.io.runs import Runs, by_id, moments
+
+TABLE_SUFFIXES = (".csv", ".parquet")
+Columns = dict[str, NDArray[Any]]
+
+_RECORD_KEY = "napari-stainseg"
+
+
+def measure(runs: Runs, mpp: float | None) -> Columns:
+    """Return each id's place, size and shape, in microns; in pixels if their size is unknown.
+
+    The axes are those of the ellipse with the same second moments.
+    """
+    runs, ends = by_id(runs)
+    area, row, column, down, across, both = moments(runs, ends)
+    middle, half_gap = (down + across) / 2, np.hypot((down - across) / 2, both)
+    major, minor = 4 * np.sqrt(middle + half_gap), 4 * np.sqrt(np.maximum(middle - half_gap, 0))
+    unit, size = ("px", 1) if mpp is None else ("um", mpp)
+    figures = {
+        f"x_{unit}": column * size,
+        f"y_{unit}": row * size,
+        f"area_{unit}2": area * size**2,
+        f"major_axis_{unit}": major * size,
+        f"minor_axis_{unit}": minor * size,
+        "eccentricity": np.sqrt(1 - (minor / major) ** 2),
+    }
+    return {"id": runs[ends[:-1], 0], **{name: each.round(4) for name, each in figures.items()}}
+
+
+def write_nucleus_table(path: Path, nuclei: Iterable[Runs], record: dict[str, Any]) -> None:
+    """Write the table. Parquet holds the record, and CSV a digest of its recipe in each row."""
+    nothing = measure(np.zeros((0, 4), np.int32), record["mpp"])
+    parts = (measure(runs, record["mpp"]) for runs in nuclei)
+    if path.suffix.lower() == ".parquet":
+        arrow, parquet = _arrow()
+        schema = arrow.table(nothing).schema.with_metadata({_RECORD_KEY: json.dumps(record)})
+        with parquet.ParquetWriter(path, schema) as writer:
+            for part in parts:
+                writer.write_table(arrow.table(part))
+        return
+    recipe = record.get("recipe")
+    digest = f"sha-{hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:10]}" if recipe else ""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        rows = (zip(*(each.tolist() for each in part.values()), strict=True) for part in parts)
+        lines = csv.writer(file)
+        lines.writerow([*nothing, "recipe"])
+        lines.writerows((*row, digest) for row in chain.from_iterable(rows))
+
+
+def read_nucleus_table(path: PathLike) -> Columns:
+    """Read the numbers of a table that we wrote."""
+    with reading(path, "a table of nuclei") as file:
+        if file.suffix.lower() == ".parquet":
+            table = _arrow()[1].read_table(file)
+            columns = {name: table[name].to_numpy() for name in table.column_names}
+        else:
+            with file.open(encoding="utf-8-sig") as lines:
+                names = lines.readline().strip().split(",")[:-1]
+                rows = [line.split(",")[: len(names)] for line in lines if line.strip()]
+            columns = dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
+        if "id" not in columns or columns.keys().isdisjoint(("x_um", "x_px")):
+            raise FileError(f"{path} is not a table of nuclei from napari-stainseg.")
+        return columns | {"id": columns["id"].astype(np.int32)}
+
+
+def _arrow() -> tuple[Any, Any]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise OptionError("Parquet needs pyarrow: pip install 'napari-stainseg[parquet]'") from None
+    return pyarrow, pyarrow.parquet

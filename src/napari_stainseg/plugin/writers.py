@@ -1,0 +1,59 @@
+"""The napari writers. They write full resolution, and never replace a file."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from pint import Quantity
+
+from napari_stainseg.errors import ImageError
+from napari_stainseg.io.label_image import LabelImage
+from napari_stainseg.io.labels import label_image
+from napari_stainseg.io.pyramids import write_image
+from napari_stainseg.io.records import IMAGE_FORMAT, make_record
+from napari_stainseg.io.slide import Slide, plausible_mpp
+from napari_stainseg.plugin.layers import LABELS_KEY, RESULT_KEY, SLIDE_KEY
+from napari_stainseg.region import Region
+
+
+def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
+    """Write a Labels layer as a mask, outlines or a table."""
+    labels = own_labels(data, meta)
+    if labels is None:
+        finest = data[0] if meta.get("multiscale") else data
+        labels = label_image(finest, *_placing(finest, meta))
+    labels.save(path)
+    return [path]
+
+
+def write_image_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
+    """Write an RGB layer as a pyramid."""
+    if not meta.get("rgb"):
+        raise ImageError("Only RGB images are written as slides.")
+    finest, source = data[0] if meta.get("multiscale") else data, meta["metadata"].get(SLIDE_KEY)
+    is_source = source is not None and getattr(finest, "name", None) == source.levels[0].name
+    slide = source if is_source else Slide.from_arrays(finest)
+    mpp, region = _placing(finest, meta)
+    record = make_record(IMAGE_FORMAT, region, mpp, slide.scan_origin, slide.record)
+    write_image(path, slide.planes[0], record)
+    return [path]
+
+
+def own_labels(data: Any, meta: dict[str, Any]) -> LabelImage | None:
+    """Return a layer that we made or opened, with its edits, its place and its recipe."""
+    stored: LabelImage | None = meta["metadata"].get(LABELS_KEY)
+    if result := meta["metadata"].get(RESULT_KEY):
+        stored = result.as_label_image()
+    if stored is None or meta.get("multiscale"):
+        return stored
+    if tuple(data.shape) != stored.region.shape:
+        return None
+    # A copy, since the user may paint on while it is written.
+    return dataclasses.replace(stored, planes=label_image(np.array(data)).planes)
+
+
+def _placing(finest: Any, meta: dict[str, Any]) -> tuple[float | None, Region]:
+    scale, length = meta["scale"][-2:], Quantity(meta["scale"][-1], str(meta["units"][-1]))
+    mpp = plausible_mpp(length.m_as("micrometer")) if length.check("[length]") else None
+    top, left = np.rint(np.divide(meta["translate"][-2:], scale)).astype(int)
+    return mpp, Region.covering(finest.shape).moved(top, left)

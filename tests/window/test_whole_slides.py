@@ -1,0 +1,80 @@
+import numpy as np
+from helpers import HUGE_SHAPE, ISLAND
+from napari.layers import Labels, Points
+
+import napari_stainseg as ss
+from napari_stainseg.plugin.launch import PLUGIN
+from napari_stainseg.plugin.reader import get_reader
+
+
+def test_a_huge_slide_is_normalized_segmented_and_exported(user, huge_slide, island, tmp_path):
+    bench, jobs = user.bench, user.bench.segment.slide_jobs
+    image = user.open(huge_slide)
+    user.go_to(bench.normalize)
+    user.click(bench.normalize.stain_layers.normalized_button)
+    normalized = user.viewer.layers[-1]
+    assert normalized.multiscale
+    assert np.array_equal(normalized.data[0][ISLAND.slices], ss.fit(huge_slide)(island.image))
+
+    user.go_to(bench.segment)
+    user.pick_files(jobs.slide_button, tmp_path / "all")
+    assert "MB of disk" in jobs.note.text()
+    assert not list(tmp_path.iterdir())
+    user.click(jobs.start_button)
+    nuclei = user.viewer.layers[-1]
+    found = np.asarray(nuclei.data[0][ISLAND.slices])
+    assert (nuclei.data[0].shape, tuple(nuclei.scale)) == (HUGE_SHAPE, tuple(image.scale))
+    assert f"{found.max():,} nuclei" in jobs.note.text()
+
+    user.go_to(bench.export)
+    user.pick_files(bench.export.button, tmp_path / "all.geojson")
+    assert np.array_equal(ss.read_labels(tmp_path / "all.geojson", region=ISLAND), found)
+
+
+def test_a_drawn_ellipse_is_segmented_where_it_lies(user, tmp_path):
+    image, truth = user.open_sample()
+    jobs = user.bench.segment.slide_jobs
+    user.go_to(user.bench.segment)
+    user.click(jobs.shapes_button)
+    assert "Shapes layer" in user.message
+    user.viewer.add_shapes([[[125, 100], [50, 75]]], shape_type="ellipse", units="um")
+    user.pick_files(jobs.shapes_button, tmp_path / "part.zarr")
+    user.click(jobs.start_button)
+    nuclei, region = user.viewer.layers[-1], ss.open_labels(tmp_path / "part.zarr").region
+    assert (
+        np.abs(np.subtract([region.top, region.left, *region.shape], [300, 100, 400, 600])).max()
+        <= 2
+    )
+    assert np.allclose(nuclei.data_to_world((0, 0)), image.data_to_world((region.top, region.left)))
+    assert not nuclei.data[:30, :30].any()
+    assert ss.metrics.precision(truth.data[region.slices], nuclei.data) > 0.85
+
+
+def test_napari_writes_and_opens_every_format_in_its_place(user, sample, tmp_path):
+    suffixes = [".ome.zarr", ".ome.tif", ".png", ".tif", ".geojson.gz", ".xml", ".csv", ".parquet"]
+    viewer = user.viewer
+    placing = {"scale": (0.5, 0.5), "translate": (100, 350), "units": "um"}
+    layer = viewer.add_labels([sample.labels, sample.labels[::2, ::2]], **placing)
+    for suffix in suffixes:
+        layer.save(path := str(tmp_path / f"nuclei{suffix}"), plugin=PLUGIN)
+        (opened,) = viewer.open(path, plugin=PLUGIN)
+        if isinstance(opened, Points):
+            row, column = (opened.data[0] - (100, 350)) * 2
+            assert sample.labels[int(row), int(column)] == opened.features["id"][0]
+        else:
+            assert isinstance(opened, Labels)
+            assert np.array_equal(opened.data, sample.labels)
+            assert np.allclose([opened.scale, opened.translate], [layer.scale, layer.translate])
+
+    picture = viewer.add_image(sample.image, **placing)
+    for suffix in suffixes[:2]:
+        picture.save(path := str(tmp_path / f"picture{suffix}"), plugin=PLUGIN)
+        (opened,) = viewer.open(path, plugin=PLUGIN)
+        assert np.array_equal(opened.data, sample.image)
+        assert np.allclose(opened.translate, picture.translate)
+
+
+def test_other_peoples_tables_and_stores_are_left_to_other_readers(tmp_path):
+    (tmp_path / "points.csv").write_text("index,axis-0,axis-1\n0,1,2\n")
+    assert get_reader(str(tmp_path / "points.csv")) is None
+    assert get_reader(str(tmp_path)) is None

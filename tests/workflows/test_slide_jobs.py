@@ -1,0 +1,200 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+from distributed import Client
+from helpers import HUGE_SHAPE, ISLAND, glass
+from PIL import Image
+
+import napari_stainseg as ss
+from napari_stainseg.segmentation.segmenter import Segmenter
+
+
+@pytest.fixture(scope="module")
+def path(sample, tmp_path_factory):
+    """Tissue with glass beside it, as a tiled TIFF."""
+    path = tmp_path_factory.mktemp("slides") / "Jane Doe.tif"
+    image = np.hstack([sample.image[:500], glass((500, 300))])
+    tifffile.imwrite(
+        path, image, tile=(128, 128), resolution=(4e4, 4e4), resolutionunit="centimeter"
+    )
+    return path
+
+
+def segmented(recipe, source, out, region=None, workers=None, **settings):
+    result = recipe.plan(source, out, region, **settings).run(workers=workers)
+    labels = ss.read_labels(out)
+    assert np.array_equal(np.unique(np.append(labels, 0)), np.arange(result.count + 1))
+    return labels
+
+
+@pytest.mark.parametrize(
+    ("model", "mpp", "chunk", "workers"),
+    [
+        ("default", 0.25, 100, 2),
+        ("default", 0.25, 257, 1),
+        ("default", 0.4, 150, 3),
+        ("ensemble", 0.25, 256, 2),
+    ],
+)
+def test_chunks_and_workers_neither_cut_nor_double_a_nucleus(
+    path, tmp_path, model, mpp, chunk, workers
+):
+    recipe = ss.Recipe(model=model, segment_on="normalized")
+    whole = recipe.segment(path, mpp=mpp).labels
+    found = segmented(recipe, path, tmp_path / "a.zarr", workers=workers, chunk=chunk, mpp=mpp)
+    assert found.max() == whole.max()
+    assert ss.metrics.pq(whole, found) > 0.99
+
+
+def test_a_region_is_that_place_of_the_whole_slide(path, tmp_path):
+    region, whole = ss.Region(101, 57, 420, 390), ss.segment(path)
+    found = segmented(ss.Recipe(), path, tmp_path / "a.ome.tif", region, chunk=128)
+    assert ss.open_labels(tmp_path / "a.ome.tif").region == region
+    assert ss.metrics.pq(whole[region.slices], found) > 0.99
+
+
+def test_a_nucleus_longer_than_the_margin_stays_whole(tmp_path, monkeypatch):
+    image = glass((300, 700))
+    image[140:160, 100:420] = 90, 40, 130
+
+    def dark_is_nucleus(self, slide, region, margin):
+        box = region.grown(margin) & slide.bounds
+        return (slide.read(box)[..., 1] < 99).astype(np.int32), box
+
+    monkeypatch.setattr(Segmenter, "segment_around", dark_is_nucleus)
+    found = segmented(ss.Recipe(), image, tmp_path / "a.zarr", mpp=0.25, chunk=130)
+    assert np.array_equal(found, image[..., 1] < 99)
+
+
+def test_only_nuclei_centered_in_a_drawn_outline_are_kept(path, tmp_path):
+    circle = shapely.Point(250, 260).buffer(180)
+    (tmp_path / "tumor.geojson").write_text(shapely.to_geojson(circle))
+    result = ss.Recipe().plan(path, tmp_path / "a.csv", tmp_path / "tumor.geojson", chunk=128).run()
+    ss.Recipe().segment(path).save(tmp_path / "all.csv")
+    found, everywhere = (
+        np.loadtxt(tmp_path / name, delimiter=",", skiprows=1, usecols=(1, 2)) * 4
+        for name in ("a.csv", "all.csv")
+    )
+    assert len(found) == result.count == shapely.contains_xy(circle, *everywhere.T).sum()
+    assert result.area_mm2 == pytest.approx(circle.area * 0.25e-3**2)
+
+
+def test_a_huge_slides_glass_is_never_read(huge_slide, island, tmp_path, tiles_read):
+    job = ss.Recipe().plan(huge_slide, tmp_path / "a.ome.zarr")
+    estimate = job.estimate()
+    assert 0.26 < estimate.tissue_mm2 < 0.35
+    assert estimate.seconds > 0
+    assert not list(tmp_path.iterdir())
+    result = job.run()
+    labels = ss.open_labels(result.path)
+    assert tiles_read.count(0) < 200
+    assert labels.levels[0].shape == HUGE_SHAPE
+    assert ss.metrics.aji(island.labels, labels.read(ISLAND)) > 0.8
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*")) < 2 * estimate.disk_bytes
+    labels.save(tmp_path / "a.geojson")
+    assert np.array_equal(
+        ss.read_labels(tmp_path / "a.geojson", region=ISLAND), labels.read(ISLAND)
+    )
+
+
+def test_a_cancelled_job_resumes_but_never_under_another_recipe(path, tmp_path, monkeypatch):
+    out, recipe = tmp_path / "a.zarr", ss.Recipe()
+    expected = segmented(recipe, path, tmp_path / "unbroken.zarr", chunk=128)
+
+    def cancel(done):
+        if done > 0.4:
+            raise KeyboardInterrupt
+
+    job = recipe.plan(path, out, chunk=128)
+    whole_area = job.estimate().tissue_mm2
+    with pytest.raises(KeyboardInterrupt):
+        job.run(progress=cancel)
+    assert not out.exists()
+    with pytest.raises(ss.OutputExistsError, match="another slide, recipe"):
+        recipe.replace(threshold=0.9).plan(path, out, chunk=128)
+    assert recipe.plan(path, out, chunk=128).estimate().tissue_mm2 < 0.7 * whole_area
+    assert np.array_equal(segmented(recipe, path, out, chunk=128), expected)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["a.zarr", "unbroken.zarr"]
+
+    with pytest.raises(KeyboardInterrupt):
+        recipe.plan(path, out, chunk=128, overwrite=True).run(progress=cancel)
+    strict = recipe.replace(threshold=0.95)
+    found = segmented(strict, path, out, chunk=128, overwrite=True)
+    assert ss.metrics.pq(strict.segment(path).labels, found) > 0.99
+
+
+def test_a_folder_gets_a_fit_for_each_slide_and_a_rerun_does_only_what_is_left(sample, tmp_path):
+    images = {"dark": sample.image[:200] // 8 * 7, "Jane Doe": sample.image[:200]}
+    for name, image in images.items():
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    (tmp_path / "=cut.png").write_bytes(b"\x89PNG")
+    recipe, said = ss.Recipe(), []
+    settings = {"mpp": 0.25, "normalized": "ome.tif", "exports": ["xml"], "announce": said.append}
+    first = ss.run(recipe, tmp_path, tmp_path, **settings)
+    assert [bool(each.error) for each in first] == [True, False, False]
+    for name, image in images.items():
+        assert np.array_equal(
+            ss.open_slide(tmp_path / f"{name}.normalized.ome.tif").read(), ss.normalize(image)
+        )
+    for file in tmp_path.rglob("*"):
+        assert not file.is_file() or file.name == "status.csv" or b"Jane" not in file.read_bytes()
+    with (tmp_path / "status.csv").open(encoding="utf-8") as file:
+        assert next(csv.DictReader(file))["slide"] == "'=cut.png"
+
+    (tmp_path / "dark.nuclei.xml").unlink()
+    assert ss.run(recipe, tmp_path, tmp_path, **settings) == first
+    assert (tmp_path / "dark.nuclei.xml").exists()
+    assert len(said) == 2
+    changed = ss.run(recipe.replace(method="macenko"), tmp_path, tmp_path, **settings)
+    assert all("already exists" in each.error for each in changed[1:])
+
+
+def test_a_cluster_gives_the_same_result_though_a_worker_is_killed(path, tmp_path):
+    dask = [Path(sys.executable).with_name("dask")]
+    common = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--scheduler-file",
+        tmp_path / "cluster.json",
+    ]
+    lines = [["scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", *common]]
+    lines += [
+        ["worker", "--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0", *common]
+    ] * 2
+    quiet = {
+        "stderr": subprocess.DEVNULL,
+        "env": os.environ | {"OMP_NUM_THREADS": "1"},
+        "cwd": tmp_path,
+    }
+    processes = [subprocess.Popen(dask + line, **quiet) for line in lines]
+    try:
+        expected = segmented(ss.Recipe(), path, tmp_path / "local.zarr", chunk=100)
+        with Client(scheduler_file=tmp_path / "cluster.json", set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            address = client.scheduler.address
+
+        def kill_one(done):
+            if done > 0.2:
+                processes[1].kill()
+
+        out = tmp_path / "cluster"
+        (outcome,) = ss.run(ss.Recipe(), path, out, scheduler=address, chunk=100, progress=kill_one)
+        assert (outcome.error, processes[1].wait(10)) == ("", -9)
+        assert np.array_equal(ss.read_labels(out / "Jane Doe.nuclei.ome.zarr"), expected)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_an_address_that_is_none_is_explained(path, tmp_path):
+    with pytest.raises(ss.ClusterError, match="dask scheduler"):
+        ss.run(ss.Recipe(), path, tmp_path, scheduler="nonsense://127.0.0.1")
