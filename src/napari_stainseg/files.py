@@ -1,5 +1,6 @@
 """Reading and writing files so that a failure is explained and loses nothing."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -42,33 +43,40 @@ def check_not_an_input(out: Path, *inputs: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+def atomic_write(path: PathLike, *, overwrite: bool = False, sweep: bool = True) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` on success.
 
-    It may be made a file or a folder.
+    It may be made a file or a folder. `sweep` first removes what killed writes of `path` left.
     """
     path = Path(path)
     check_writable(path, overwrite=overwrite)
-    temporary, replaced = (_temporary_beside(path) for _ in range(2))
+    prefix = f".partial-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
+    temporary = path.with_name(f"{prefix}{secrets.token_hex(4)}{path.suffix}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        for leftover in path.parent.glob(f"{prefix}*") if sweep else ():
+            remove(leftover)
         try:
             yield temporary
             if temporary.is_file():
                 with temporary.open("r+b") as written:
                     os.fsync(written.fileno())
             check_writable(path, overwrite=overwrite)
+            replaced = path.with_name(f"{prefix}replaced")
             if path.is_dir():  # a folder cannot be replaced in one step
                 path.rename(replaced)
             temporary.replace(path)
-            shutil.rmtree(replaced, ignore_errors=True)
+            remove(replaced)
         finally:
-            shutil.rmtree(temporary, ignore_errors=True)
-            temporary.unlink(missing_ok=True)
+            remove(temporary)
 
 
-def _temporary_beside(path: Path) -> Path:
-    return path.parent / f".partial-{secrets.token_hex(4)}{path.suffix}"
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -209,3 +209,13 @@ def test_the_overview_of_a_huge_image_with_no_pyramid_reads_little_of_it():
     overview = np.asarray(slide.levels[-1])
     assert (overview[:600].mean(), overview[650:].mean()) == (200, 90)
     assert flat.pixels_read < 0.02 * 80_000 * 100_000
+
+
+def test_a_tiffs_orientation_and_its_named_color_channels(sample, tmp_path):
+    image = sample.image[:40, :60]
+    tifffile.imwrite(tmp_path / "turned.tif", image, extratags=[(274, "H", 1, 6)])
+    assert np.array_equal(ss.open_slide(tmp_path / "turned.tif").read(), np.rot90(image, -1))
+    metadata = {"axes": "CYX", "Channel": {"Name": ["Red", "Green", "Blue"]}}
+    planar = np.moveaxis(image, 2, 0)
+    tifffile.imwrite(tmp_path / "a.ome.tif", planar, photometric="minisblack", metadata=metadata)
+    assert np.array_equal(ss.open_slide(tmp_path / "a.ome.tif").read(), image)

@@ -11,6 +11,8 @@ import napari_stainseg as ss
 from napari_stainseg.segmentation.catalog import model_path
 from napari_stainseg.segmentation.network import NucleusNet
 from napari_stainseg.training.augmentation import AUGMENTATIONS, DEFAULT_AUGMENTATIONS, Cropper
+from napari_stainseg.training.calibration import choose_thresholds
+from napari_stainseg.training.examples import Example
 from napari_stainseg.training.datasets import find_labelled, split
 from napari_stainseg.training.distillation import distill
 from napari_stainseg.training.gan_networks import Discriminator, Generator
@@ -93,7 +95,7 @@ def test_no_patient_is_on_both_sides(tmp_path, names):
     "table",
     [
         "image,patient,mpp,role\na.png,1,0.5,train\nb.png,2,,validation\nc.png,3,,test\n",
-        "\ufeffCohort\n\nID; Patient ;MPP;Role\r\nA;1;0,5;Train\n;;;\nb;2;;VALIDATION\nc;3;;test",
+        "\ufeffCohort\n\nID; Patient ID;MPP;Role\r\nA;1;0,5;Train\n;;;\nb;2;;VALIDATION\nc;3;;test",
     ],
 )
 def test_a_table_gives_roles_and_test_images_are_left_out(tmp_path, table):
@@ -101,7 +103,9 @@ def test_a_table_gives_roles_and_test_images_are_left_out(tmp_path, table):
         (tmp_path / f"{name}.png").touch()
     (tmp_path / "table.csv").write_text(table, encoding="utf-8")
     sides = split(find_labelled(tmp_path, tmp_path, tmp_path / "table.csv", 0.25), 0.2, 0)
-    assert [[(each.image.stem, each.mpp) for each in side] for side in sides] == [
+    assert [
+        [(each.image.stem, each.mpp or each.default_mpp) for each in side] for side in sides
+    ] == [
         [("a", 0.5)],
         [("b", 0.25)],
     ]
@@ -124,7 +128,8 @@ def test_training_learns_and_a_killed_run_resumes_to_the_same_model(folders, tmp
     assert len({path.stem[:2] for path in trained.validation}) == 1
     assert b"Ann" not in unbroken.read_bytes()[:5000]
     unseen = ss.phantom(256, seed=9)
-    assert ss.metrics.dice(unseen.labels, ss.segment(unseen.image, 0.25, unbroken)) > 0.7
+    maps = ss.Recipe(model=unbroken).segment(unseen.image, mpp=0.25, keep_maps=True).maps
+    assert ss.metrics.dice(unseen.labels, maps["nucleus"] > 127) > 0.75
 
 
 def test_a_fine_tuned_model_keeps_its_normalizer_and_joins_an_ensemble(folders, sample, tmp_path):
@@ -243,3 +248,24 @@ def test_a_cyclegan_learns_resumes_and_travels_in_a_recipe(sample, tmp_path):
         ss.normalize(sample.image, method="cyclegan")
     with pytest.raises(ss.ImageError, match="needs the pictures"):
         ss.train_cyclegan(sample.image, ss.Reference.builtin(), tmp_path / "other.safetensors")
+
+
+def test_labels_of_a_part_teach_only_that_part_at_the_files_own_scale(sample, tmp_path):
+    for folder in ("images", "labels"):
+        (tmp_path / folder).mkdir()
+    Image.fromarray(sample.image).save(tmp_path / "images/a.png", dpi=(50800, 50800))
+    part = ss.Region(100, 200, 300, 350)
+    ss.write_labels(tmp_path / "labels/a.geojson", sample.labels[part.slices], region=part)
+    image, labels, mpp = vars(
+        find_labelled(tmp_path / "images", tmp_path / "labels", None, 0.25)[0].read()
+    ).values()
+    assert np.array_equal(image, sample.image[part.slices])
+    assert np.array_equal(labels, sample.labels[part.slices])
+    assert mpp == pytest.approx(0.5)
+
+
+def test_few_images_move_the_thresholds_less_than_many_like_them(sample):
+    image, model = sample.image[:200, :200], ss.load_model()
+    liked = Example(image, ss.segment(image, 0.25, threshold=0.4), 0.25)
+    one, many = (choose_thresholds(model, [liked] * n, "cpu").nucleus for n in (1, 20))
+    assert many == 0.4 < one

@@ -1,4 +1,6 @@
 import numpy as np
+import pytest
+import shapely
 from helpers import HUGE_SHAPE, ISLAND
 from napari.layers import Labels, Points
 
@@ -41,12 +43,9 @@ def test_a_drawn_ellipse_is_segmented_where_it_lies(user, tmp_path):
     user.pick_files(jobs.shapes_button, tmp_path / "part.zarr")
     user.click(jobs.start_button)
     nuclei, region = user.viewer.layers[-1], ss.open_labels(tmp_path / "part.zarr").region
-    assert (
-        np.abs(np.subtract([region.top, region.left, *region.shape], [300, 100, 400, 600])).max()
-        <= 2
-    )
+    assert region.grown(-128) & ss.Region(302, 130, 698, 698) == ss.Region(302, 130, 698, 698)
     assert np.allclose(nuclei.data_to_world((0, 0)), image.data_to_world((region.top, region.left)))
-    assert not nuclei.data[:30, :30].any()
+    assert not nuclei.data[:150, :150].any()
     assert ss.metrics.precision(truth.data[region.slices], nuclei.data) > 0.85
 
 
@@ -78,3 +77,23 @@ def test_other_peoples_tables_and_stores_are_left_to_other_readers(tmp_path):
     (tmp_path / "points.csv").write_text("index,axis-0,axis-1\n0,1,2\n")
     assert get_reader(str(tmp_path / "points.csv")) is None
     assert get_reader(str(tmp_path)) is None
+
+
+def test_another_tools_outlines_land_on_the_open_image(user, tmp_path):
+    image, _ = user.open_sample()
+    (path := tmp_path / "qupath.geojson").write_text(
+        shapely.to_geojson(shapely.box(200, 90, 260, 99))
+    )
+    for opened in (user.open(path), *user.viewer.open(path, plugin=PLUGIN)):
+        assert np.allclose(opened.data_to_world((0, 0)), image.data_to_world((90, 200)))
+        assert np.allclose(opened.scale, image.scale)
+
+
+def test_what_is_no_slide_is_still_saved_and_only_our_own_files_are_replaced(user, tmp_path):
+    stack = user.viewer.add_labels(np.ones((5, 8, 9), np.int32))
+    assert stack.save(str(tmp_path / "stack.ome.tif"), plugin=PLUGIN)
+    flat = user.viewer.add_labels(np.ones((8, 9), np.int32))
+    assert all(flat.save(str(tmp_path / "flat.png"), plugin=PLUGIN) for _ in range(2))
+    (theirs := tmp_path / "slide.xml").write_text("<Annotations/>")
+    with pytest.raises(ss.OutputExistsError):
+        flat.save(str(theirs), plugin=PLUGIN)

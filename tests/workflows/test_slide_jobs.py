@@ -79,10 +79,12 @@ def test_only_nuclei_centered_in_a_drawn_outline_are_kept(path, tmp_path):
     result = ss.Recipe().plan(path, tmp_path / "a.csv", tmp_path / "tumor.geojson", chunk=128).run()
     ss.Recipe().segment(path).save(tmp_path / "all.csv")
     found, everywhere = (
-        np.loadtxt(tmp_path / name, delimiter=",", skiprows=1, usecols=(1, 2)) * 4
+        np.loadtxt(tmp_path / name, delimiter=",", skiprows=1, usecols=(1, 2, 3)) * 4
         for name in ("a.csv", "all.csv")
     )
-    assert len(found) == result.count == shapely.contains_xy(circle, *everywhere.T).sum()
+    inside = everywhere[shapely.contains_xy(circle, *everywhere.T[:2])]
+    assert len(found) == result.count == len(inside)
+    assert np.sort(found[:, 2]) == pytest.approx(np.sort(inside[:, 2]), rel=0.02)
     assert result.area_mm2 == pytest.approx(circle.area * 0.25e-3**2)
 
 
@@ -152,6 +154,11 @@ def test_a_folder_gets_a_fit_for_each_slide_and_a_rerun_does_only_what_is_left(s
     assert ss.run(recipe, tmp_path, tmp_path, **settings) == first
     assert (tmp_path / "dark.nuclei.xml").exists()
     assert len(said) == 2
+    retouched = images["dark"].copy()
+    retouched[7, 9] = 0
+    Image.fromarray(retouched).save(tmp_path / "dark.png")
+    assert "already exists" in ss.run(recipe, tmp_path / "dark.png", tmp_path, **settings)[0].error
+    assert len((tmp_path / "status.csv").read_text("utf-8").splitlines()) == 4
     changed = ss.run(recipe.replace(method="macenko"), tmp_path, tmp_path, **settings)
     assert all("already exists" in each.error for each in changed[1:])
 

@@ -51,6 +51,12 @@ def train(
     batch: _Batch = None,
     crop: _Crop = None,
     seed: int = 0,
+    thresholds: Annotated[
+        str | None,
+        Option(
+            help="Store these, as in nucleus=0.5,core=0.4.", show_default="chosen by validation"
+        ),
+    ] = None,
     credit: Annotated[str, Option(help="Whose data it is, stored in the model.")] = "",
     device: shared.Device = "auto",
     overwrite: shared.Overwrite = False,
@@ -78,6 +84,7 @@ def train(
             normalizer=normalizer,
             normalizer_options=shared.parse_options(options),
             reference=shared.make_reference(references, None),
+            thresholds=shared.parse_options(thresholds.split(",") if thresholds else None),
             credit=credit,
             device=device,
             overwrite=overwrite,

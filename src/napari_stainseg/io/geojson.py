@@ -4,7 +4,8 @@ import gzip
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -36,10 +37,15 @@ class Outlines(NamedTuple):
     record: dict[str, Any]
 
 
-def _opened(path: Path, mode: str) -> IO[bytes]:
-    if path.suffix.lower() != ".gz":
-        return path.open(mode)
-    return gzip.open(path, mode, compresslevel=3)  # type: ignore[return-value]
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with path.open(mode) as file:
+        if path.suffix.lower() != ".gz":
+            yield file
+            return
+        # By default the header would hold the file's name.
+        with gzip.GzipFile("", mode, compresslevel=3, fileobj=file, mtime=0) as unpacked:
+            yield unpacked  # type: ignore[misc]
 
 
 def write_geojson(path: Path, nuclei: Iterable[Traced], record: dict[str, Any]) -> None:

@@ -69,10 +69,10 @@ def read_nucleus_table(path: PathLike) -> Columns:
             table = _arrow()[1].read_table(file)
             columns = {name: table[name].to_numpy() for name in table.column_names}
         else:
-            with file.open(encoding="utf-8-sig") as lines:
-                names = lines.readline().strip().split(",")[:-1]
-                rows = [line.split(",")[: len(names)] for line in lines if line.strip()]
-            columns = dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
+            import pandas
+
+            numbers = pandas.read_csv(file).drop(columns="recipe", errors="ignore")
+            columns = {str(name): numbers[name].to_numpy() for name in numbers}
         if "id" not in columns or columns.keys().isdisjoint(("x_um", "x_px")):
             raise FileError(f"{path} is not a table of nuclei from napari-stainseg.")
         return columns | {"id": columns["id"].astype(np.int32)}

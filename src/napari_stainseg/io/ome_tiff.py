@@ -30,7 +30,7 @@ def write_ome_tiff(path: Path, plane: Plane, record: dict[str, Any], progress: P
         metadata["Plane"] = {"PositionX": [left * mpp], "PositionY": [top * mpp]}
         metadata["Plane"] |= {"PositionXUnit": ["µm"], "PositionYUnit": ["µm"]}
     with (
-        TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch,
+        TemporaryDirectory(prefix=path.name, dir=path.parent) as scratch,
         tifffile.TiffWriter(path, bigtiff=True, ome=True) as tiff,
     ):
         for level in range(count):

@@ -13,7 +13,8 @@ from napari_stainseg.io.slide import Slide
 
 SLIDE_SUFFIXES = (
     *(".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".dcm"),
-    *(".tif", ".tiff", ".png", ".jpg", ".jpeg", ".zarr"),
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".zarr"),
+    *(".png", ".jpg", ".jpeg", ".bmp", ".webp"),
 )
 
 

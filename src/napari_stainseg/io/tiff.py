@@ -27,7 +27,7 @@ _LAZY_ABOVE_PIXELS = 4096**2
 
 
 def open_tiff(path: Path, *, only_ours: bool = False) -> Slide | None:
-    """Open a TIFF's first image; None where its colors (a palette, CMYK) are for Pillow."""
+    """Open a TIFF's first image; None for what Pillow handles: a palette, CMYK, a rotation."""
     with tifffile.TiffFile(path) as tiff:
         image = _ome_image(tiff)
         record = parse_record(image.get("Description", tiff.pages.first.description))
@@ -40,6 +40,11 @@ def open_tiff(path: Path, *, only_ours: bool = False) -> Slide | None:
         if not is_rgb and page.photometric != PHOTOMETRIC.MINISBLACK:
             return None
         is_large = page.imagelength * page.imagewidth > _LAZY_ABOVE_PIXELS
+        if is_rgb and not (page.is_tiled or is_large) and page.tags.valueof("Orientation", 1) != 1:
+            return None
+        channels = image.get("Pixels", {}).get("Channel")
+        if isinstance(channels, list) and page.dtype == np.uint8 and len(series) == 3:
+            is_rgb = [str(each.get("Name")).lower()[:1] for each in channels] == ["r", "g", "b"]
         planes: list[Plane]
         if page.is_tiled or is_large:
             planes = [_level(path, index, level) for index, level in enumerate(series.levels)]

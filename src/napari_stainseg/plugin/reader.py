@@ -5,7 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import napari
 import numpy as np
+from napari.layers import Image
 
 from napari_stainseg.files import PathLike, is_zarr
 from napari_stainseg.io.label_image import LabelImage
@@ -14,7 +16,16 @@ from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, read_nucleus_table
 from napari_stainseg.io.opening import open_slide, slide_name
 from napari_stainseg.io.records import LABELS_FORMAT, recorded_region
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.plugin.layers import LABELS_KEY, NUCLEUS_COLORS, PATH_KEY, SLIDE_KEY
+from napari_stainseg.plugin.layers import (
+    LABELS_KEY,
+    NUCLEUS_COLORS,
+    PATH_KEY,
+    SLIDE_KEY,
+    is_rgb_image,
+    pixel_size,
+    placement,
+    slide_of,
+)
 from napari_stainseg.progress import Progress, silent
 from napari_stainseg.region import Region
 
@@ -45,16 +56,37 @@ def _is_ours(path: Path) -> bool:
 
 
 def _read_all(path: str | list[str]) -> list[LayerData]:
-    return [read_layer(each) for each in (path if isinstance(path, list) else [path])]
+    viewer = napari.current_viewer()
+    image = next(filter(is_rgb_image, reversed(viewer.layers)), None) if viewer else None
+    paths = path if isinstance(path, list) else [path]
+    return [laid_over(image, read_layer(each, scan_origin=scan_origin_of(image))) for each in paths]
 
 
-def read_layer(path: PathLike, progress: Progress = silent) -> LayerData:
+def scan_origin_of(image: Image | None) -> tuple[int, int]:
+    """Return where QuPath's coordinates start on an open image."""
+    return (
+        slide_of(image).scan_origin if image is not None and SLIDE_KEY in image.metadata else (0, 0)
+    )
+
+
+def laid_over(image: Image | None, layer: LayerData) -> LayerData:
+    """Put labels on an image's pixels, unless both know their size in microns."""
+    data, settings, kind = layer
+    if kind != "labels" or image is None or ("units" in settings and pixel_size(image)):
+        return layer
+    region = settings["metadata"][LABELS_KEY].region
+    return data, settings | placement(image, (region.top, region.left)), kind
+
+
+def read_layer(
+    path: PathLike, progress: Progress = silent, *, scan_origin: tuple[int, int] = (0, 0)
+) -> LayerData:
     """Open a file as a lazy layer, in its place, scaled in microns where that is known."""
     name = slide_name(path)
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         return _table_layer(path, name)
     if holds_outlines(path):
-        return labels_layer(open_labels(path), name, progress)
+        return labels_layer(open_labels(path, scan_origin=scan_origin), name, progress)
     slide = open_slide(path)
     if slide.record.get("format") == LABELS_FORMAT:
         return labels_layer(open_labels(path), name, progress)

@@ -82,6 +82,8 @@ class SegmentTab(QWidget):
         layout.addWidget(self.slide_jobs)
         layout.addStretch()
 
+        for changed in (self.mpp.valueChanged, self.device.currentIndexChanged):
+            changed.connect(self.slide_jobs.forget)
         self.job.busy_changed.connect(self.button.setDisabled)
         session.image_changed.connect(self._show_mpp)
         session.recipe_changed.connect(self._show_method)

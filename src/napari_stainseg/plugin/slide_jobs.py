@@ -43,10 +43,11 @@ class SlideJobs(QGroupBox):
         layout.addWidget(self.start_button, 2, 0, 1, 2)
         self.job.busy_changed.connect(self._on_busy_changed)
         for outdated in (session.recipe_changed, session.image_changed):
-            outdated.connect(self._forget)
-        self._forget()
+            outdated.connect(self.forget)
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
+        """Drop a plan that has not been started."""
         self.plan_job.cancel()
         self._planned = None
         self.start_button.hide()
@@ -65,7 +66,7 @@ class SlideJobs(QGroupBox):
             raise OptionError("Add a Shapes layer, and draw around the tissue to segment.")
         shapes = next((each for each in drawn if each in self._viewer.layers.selection), drawn[-1])
         to_image, outlines = layers.between(self._viewer, shapes, image), []
-        for index in sorted(shapes.selected_data) or range(shapes.nshapes):
+        for index in range(shapes.nshapes):
             points = shapes.data[index][:, -2:] @ to_image[:2, :2].T + to_image[:2, 2] + 0.5
             if shapes.shape_type[index] == "ellipse":  # given by the corners of its box
                 turn = np.linspace(0, 2 * np.pi, 90)[:, None]
@@ -92,7 +93,7 @@ class SlideJobs(QGroupBox):
             job = plan(progress=progress)
             return job, f"{job.estimate()}."
 
-        self._forget()
+        self.forget()
         self.plan_job.start(estimated, lambda found: self._offer(image, *found))
 
     def _offer(self, image: Image, job: Any, estimate: str) -> None:

@@ -16,7 +16,7 @@ from napari_stainseg.plugin.controls import LayerChooser, action_button, ask_to_
 from napari_stainseg.plugin.export_tab import ExportTab
 from napari_stainseg.plugin.gl_guard import guard_layer_removal
 from napari_stainseg.plugin.normalize_tab import NormalizeTab
-from napari_stainseg.plugin.reader import LayerData, read_layer
+from napari_stainseg.plugin.reader import LayerData, laid_over, read_layer, scan_origin_of
 from napari_stainseg.plugin.references_tab import ReferencesTab
 from napari_stainseg.plugin.segment_tab import SegmentTab
 from napari_stainseg.plugin.session import Session
@@ -69,12 +69,13 @@ class Workbench(QWidget):
 
     def open_paths(self, paths: Sequence[Path]) -> None:
         """Open files in the background, and bring the last one into view."""
+        origin = scan_origin_of(self.session.image)
 
         def read(progress: Progress) -> tuple[list[LayerData], list[str]]:
             opened, problems = [], []
             for path in paths:
                 try:
-                    opened.append(read_layer(path, progress))
+                    opened.append(read_layer(path, progress, scan_origin=origin))
                 except StainSegError as error:
                     problems.append(str(error))
             return opened, problems
@@ -91,7 +92,8 @@ class Workbench(QWidget):
         self.normalize.stop()
         for data, settings, kind in opened:
             if kind != "image":
-                self._show_result(data, settings, kind)
+                placed = laid_over(self.session.image, (data, settings, kind))
+                self._viewer.add_layer(Layer.create(*placed))
                 continue
             added: Layer | list[Layer] = self._viewer.add_image(data, **settings)
             self._viewer.fit_to_view(layers=added if isinstance(added, list) else [added])
@@ -99,12 +101,6 @@ class Workbench(QWidget):
                 problems.append(f"{settings['name']} is not RGB, so it can only be looked at.")
         if problems:
             self.session.complain("\n".join(problems))
-
-    def _show_result(self, data: Any, settings: dict[str, Any], kind: str) -> None:
-        """Add nuclei. Those that do not know their pixel size are the chosen image's."""
-        if kind == "labels" and "units" not in settings and self.session.image is not None:
-            settings |= layers.placement(self.session.image, settings["translate"])
-        self._viewer.add_layer(Layer.create(data, settings, kind))
 
     def _on_tab_changed(self) -> None:
         tab = self.tabs.currentWidget()

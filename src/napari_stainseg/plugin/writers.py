@@ -1,16 +1,23 @@
-"""The napari writers. They write full resolution, and never replace a file."""
+"""The napari writers. They write full resolution, and replace only masks and slides of our own.
+
+napari picks a writer by suffix alone, so what is no mask or slide goes on to its own writers.
+"""
 
 import dataclasses
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from napari_builtins.io import napari_write_image, napari_write_labels
 from pint import Quantity
 
-from napari_stainseg.errors import ImageError
+from napari_stainseg.errors import OutputExistsError, StainSegError
 from napari_stainseg.io.label_image import LabelImage
 from napari_stainseg.io.labels import label_image
+from napari_stainseg.io.opening import open_slide
 from napari_stainseg.io.pyramids import write_image
-from napari_stainseg.io.records import IMAGE_FORMAT, make_record
+from napari_stainseg.io.records import IMAGE_FORMAT, LABELS_FORMAT, make_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
 from napari_stainseg.plugin.layers import LABELS_KEY, RESULT_KEY, SLIDE_KEY
 from napari_stainseg.region import Region
@@ -21,21 +28,23 @@ def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     labels = own_labels(data, meta)
     if labels is None:
         finest = data[0] if meta.get("multiscale") else data
+        if finest.ndim != 2:
+            return [napari_write_labels(path, finest, meta)]
         labels = label_image(finest, *_placing(finest, meta))
-    labels.save(path)
+    labels.save(path, overwrite=_may_replace(path, LABELS_FORMAT))
     return [path]
 
 
 def write_image_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     """Write an RGB layer as a pyramid."""
     if not meta.get("rgb"):
-        raise ImageError("Only RGB images are written as slides.")
+        return [napari_write_image(path, data, meta)]
     finest, source = data[0] if meta.get("multiscale") else data, meta["metadata"].get(SLIDE_KEY)
     is_source = source is not None and getattr(finest, "name", None) == source.levels[0].name
     slide = source if is_source else Slide.from_arrays(finest)
     mpp, region = _placing(finest, meta)
     record = make_record(IMAGE_FORMAT, region, mpp, slide.scan_origin, slide.record)
-    write_image(path, slide.planes[0], record)
+    write_image(path, slide.planes[0], record, overwrite=_may_replace(path, IMAGE_FORMAT))
     return [path]
 
 
@@ -50,6 +59,16 @@ def own_labels(data: Any, meta: dict[str, Any]) -> LabelImage | None:
         return None
     # A copy, since the user may paint on while it is written.
     return dataclasses.replace(stored, planes=label_image(np.array(data)).planes)
+
+
+def _may_replace(path: str, kind: str) -> bool:
+    """Tell a file that we wrote. Any other may be a slide, or its annotations."""
+    if not Path(path).exists():
+        return False
+    with suppress(StainSegError):
+        if open_slide(path).record.get("format") == kind:
+            return True
+    raise OutputExistsError(f"{path} already exists. Choose another name, or use the Export tab.")
 
 
 def _placing(finest: Any, meta: dict[str, Any]) -> tuple[float | None, Region]:

@@ -18,6 +18,9 @@ _GRID = {
     "core": (0.3, 0.35, 0.4, 0.45, 0.5, 0.55),
     "min_core_area": (0.5, 1.0, 1.5, 2.0),
 }
+_STEPS = {"nucleus": 0.1, "core": 0.05, "min_core_area": 1.0}
+_COST_OF_A_STEP = 0.01
+"""What one image must gain to justify one step; the cost grows with the square."""
 
 
 def validation_score(model: Model, validation: Sequence[Example], device: str) -> float:
@@ -25,10 +28,12 @@ def validation_score(model: Model, validation: Sequence[Example], device: str) -
     return _score(validation, [segment(each.image, each.mpp, model, device) for each in validation])
 
 
-def choose_thresholds(
-    model: Model, validation: Sequence[Example], device: str
-) -> tuple[Thresholds, float]:
-    """Return the thresholds with the best `validation_score`, and that score."""
+def choose_thresholds(model: Model, validation: Sequence[Example], device: str) -> Thresholds:
+    """Return the best thresholds by `validation_score`.
+
+    A move from the model's own must pay for itself, the more so the fewer images there are:
+    two or three would otherwise pull the thresholds to their own labelling habits.
+    """
     settings = {"model": model, "device": device, "keep_maps": True}
     predictions = [
         segment_region(Slide.from_arrays(each.image), mpp=each.mpp, **settings).maps  # type: ignore[arg-type]
@@ -47,7 +52,13 @@ def choose_thresholds(
         Thresholds(**dict(zip(_GRID, row, strict=True))) for row in product(*_GRID.values())
     ]
     scores = [score(candidate) for candidate in candidates]
-    return candidates[np.argmax(scores)], max(scores)
+    own = model.spec.thresholds
+    steps = [
+        sum(((getattr(each, name) - getattr(own, name)) / _STEPS[name]) ** 2 for name in _GRID)
+        for each in candidates
+    ]
+    best = np.argmax(scores - _COST_OF_A_STEP * np.array(steps) / len(validation))
+    return candidates[best]
 
 
 def _score(validation: Sequence[Example], found: Sequence[Labels]) -> float:

@@ -112,7 +112,7 @@ class Run:
         losses = figure.add_subplot(xlabel="Step", ylabel="Loss")
         for number, (name, curve) in enumerate(self.curves.items()):
             axes = losses if name.endswith("loss") else losses.twinx()
-            axes.plot(*zip(*curve, strict=True), f".-C{number}", label=name.capitalize())
+            axes.plot(*zip(*curve, strict=True), f".-C{number}", label=name[0].upper() + name[1:])
         figure.legend(loc="outside upper center", ncols=len(self.curves), frameon=False)
         with atomic_write(self.plot, overwrite=True) as temporary:
             figure.savefig(temporary)

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_stainseg.errors import FileError, ImageError, OptionError, PixelSizeError
 from napari_stainseg.files import PathLike
-from napari_stainseg.io.labels import read_labels
+from napari_stainseg.io.labels import holds_outlines, open_labels, read_labels
 from napari_stainseg.io.opening import SLIDE_SUFFIXES, open_slide
 from napari_stainseg.io.pairing import pair_files
 from napari_stainseg.io.slide import checked_mpp
@@ -21,6 +21,7 @@ Folders = PathLike | Sequence[PathLike]
 
 MAX_TRAINING_PIXELS = 64_000_000
 _NAME_COLUMNS = ("image", "id", "name", "file")
+_ROLES = ("train", "val", "test")
 _TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}")
 
 
@@ -31,6 +32,7 @@ class Labelled(NamedTuple):
     labels: Path
     patient: str
     mpp: float | None
+    default_mpp: float | None
     role: str
 
     def read(self) -> Example:
@@ -41,11 +43,17 @@ class Labelled(NamedTuple):
                 f"{self.image} is over the limit of {MAX_TRAINING_PIXELS:,} pixels for training. "
                 "Export the annotated areas as tiles: what is not labelled counts as background."
             )
-        if (mpp := self.mpp or slide.mpp) is None:
+        if (mpp := self.mpp or slide.mpp or self.default_mpp) is None:
             raise PixelSizeError(
                 f"{self.image} does not record its pixel size. Give mpp, or a table that has it."
             )
-        return Example(slide.read(), read_labels(self.labels, slide.shape), mpp)
+        # Labels that we wrote for part of the image say which part was looked at.
+        stored = open_labels(self.labels, region=slide.bounds)
+        is_part = stored.provenance and stored.region & slide.bounds == stored.region
+        labels = stored.read() if is_part else read_labels(self.labels, slide.shape)
+        if holds_outlines(self.labels) and not stored.provenance and not labels.any():
+            raise ImageError(f"{self.labels} outlines nothing on {self.image.name}. Is it its own?")
+        return Example(slide.read(stored.region if is_part else None), labels, mpp)
 
 
 def find_labelled(
@@ -68,9 +76,10 @@ def find_labelled(
         if row is None and table is not None:
             raise FileError(f"{table} has no row for {image.name}. Add one.")
         row = row or {}
-        size = checked_mpp(_number(row["mpp"], image) if row.get("mpp") else mpp)
+        size = checked_mpp(_number(row["mpp"], image)) if row.get("mpp") else None
         patient = row.get("patient", "").casefold() or patient
-        found.append(Labelled(image, truth, patient, size, row.get("role", "").casefold()))
+        role = _role(row["role"], image) if "role" in row else ""
+        found.append(Labelled(image, truth, patient, size, checked_mpp(mpp), role))
     return found
 
 
@@ -84,8 +93,8 @@ def split(
     if not 0 < share < 1:
         raise OptionError(f"The validation share is between 0 and 1, not {share}.")
     if any(each.role for each in found):
-        training = [each for each in found if each.role in ("train", "training")]
-        validation = [each for each in found if each.role in ("validation", "val")]
+        training = [each for each in found if each.role == "train"]
+        validation = [each for each in found if each.role == "val"]
         if not training:
             raise OptionError("No image has the role 'train'. Roles are train and validation.")
         if shared := {each.patient for each in training} & {each.patient for each in validation}:
@@ -126,6 +135,8 @@ def _patients(names: list[str]) -> list[str]:
 
 def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
     rows = read_table(table, _NAME_COLUMNS)
+    if patient := next((name for name in sorted(rows[0]) if name.startswith("patient")), None):
+        rows = [row | {"patient": row[patient]} for row in rows]  # as in "Patient ID"
     column = next(name for name in _NAME_COLUMNS if name in rows[0])
     if rows[0].keys().isdisjoint(("patient", "mpp", "role")):
         raise FileError(f"{table} needs a column named patient, mpp or role.")
@@ -134,6 +145,12 @@ def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
         if named.setdefault(row[column].casefold(), row) != row:
             raise FileError(f"{table} has two different rows for {row[column]}. Keep one.")
     return named
+
+
+def _role(text: str, image: Path) -> str:
+    if role := next((role for role in _ROLES if text.casefold().startswith(role)), None):
+        return role
+    raise OptionError(f"{image.name}'s role is '{text}'. Give train, validation or test.")
 
 
 def _number(text: str, image: Path) -> float:

@@ -52,6 +52,7 @@ def train(
     normalizer_options: Mapping[str, Any] | None = None,
     reference: Any = None,
     augmentations: Sequence[str] = DEFAULT_AUGMENTATIONS,
+    thresholds: Mapping[str, Any] | None = None,
     credit: str = "",
     device: str = "auto",
     overwrite: bool = False,
@@ -80,6 +81,8 @@ def train(
         What the model sees every image through, in training and ever after.
     augmentations
         Names from `AUGMENTATIONS`.
+    thresholds
+        Fields of `Thresholds` to store, in place of choosing them on the validation images.
     credit
         Whose data it is, and its license, for the model's provenance.
     **schedule
@@ -98,6 +101,7 @@ def train(
                 method=normalizer, options=normalizer_options, reference=reference
             )
         member = member.replace(name=chosen.method if chosen else "none", normalization=chosen)
+    fixed = start.spec.thresholds.replace(**thresholds) if thresholds else None
     cropper = Cropper(tuple(augmentations), reference)
 
     files = split(find_labelled(images, labels, table, mpp), validation, plan.seed)
@@ -124,7 +128,10 @@ def train(
         device=processor,
         progress=portion(progress, 0.01, 0.98),
     )
-    thresholds, score = choose_thresholds(as_model(best), held_out, device)
+    fixed = fixed or choose_thresholds(as_model(best), held_out, device)
+    score = validation_score(
+        Model(as_model(best).spec.replace(thresholds=fixed), (best,)), held_out, device
+    )
     provenance = {
         "version": __version__,
         "credit": credit,
@@ -135,9 +142,7 @@ def train(
         "augmentations": list(cropper.names),
         "started_from": member.provenance or None,
     }
-    spec = start.spec.replace(
-        thresholds=thresholds, members=[member.replace(provenance=provenance)]
-    )
+    spec = start.spec.replace(thresholds=fixed, members=[member.replace(provenance=provenance)])
     Model(spec, (best,)).save(out, overwrite=overwrite)
     run.checkpoint.unlink()
     progress(1.0)

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_stainseg.errors import ClusterError, FileError, OptionError, StainSegError
-from napari_stainseg.files import PathLike, check_writable
+from napari_stainseg.files import PathLike, atomic_write, check_writable, remove
 from napari_stainseg.io.label_image import WRITABLE_SUFFIXES
 from napari_stainseg.io.labels import open_labels
 from napari_stainseg.io.opening import find_files, open_slide, slide_name
 from napari_stainseg.io.pyramids import IMAGE_SUFFIXES
-from napari_stainseg.io.tables import write_table
+from napari_stainseg.io.tables import read_table, write_table
 from napari_stainseg.progress import Progress, portion, silent
 from napari_stainseg.tasks import Scheduler
 from napari_stainseg.workflows.recipe import Recipe
@@ -62,6 +62,10 @@ def run(
     **settings
         `region`, `mpp`, `device` and `chunk`, as for `Recipe.plan`.
     """
+    if unknown := settings.keys() - {"region", "mpp", "device", "chunk"}:
+        raise OptionError(
+            f"There is no setting '{min(unknown)}'. Give region, mpp, device or chunk."
+        )
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
     endings = [_NUCLEI + _suffix(each, WRITABLE_SUFFIXES) for each in ("ome.zarr", *exports)]
     endings += [_NORMALIZED + _suffix(normalized, IMAGE_SUFFIXES)] if normalized else []
@@ -70,6 +74,8 @@ def run(
     check_writable(status, overwrite=overwrite or _is_status_table(status))
     batch = _Batch(recipe, Scheduler(scheduler, workers), overwrite, announce, settings)
 
+    earlier = read_table(status, ["slide"]) if _is_status_table(status) else []
+    rows: dict[str, Any] = {row["slide"].lstrip("'"): list(row.values()) for row in earlier}
     outcomes = []
     for done, slide in enumerate(slides):
         outputs = [Path(out, slide_name(slide) + ending) for ending in dict.fromkeys(endings)]
@@ -81,7 +87,8 @@ def run(
         except Exception as error:  # whatever one slide does, the night's other slides go on
             reason = str(error) if isinstance(error, StainSegError) else f"Unexpected: {error!r}"
             outcomes.append(Outcome(slide.name, None, None, reason))
-        write_table(status, Outcome._fields, outcomes, overwrite=True)
+        rows[slide.name.lstrip("'")] = outcomes[-1]
+        write_table(status, Outcome._fields, rows.values(), overwrite=True)
     return outcomes
 
 
@@ -102,11 +109,11 @@ class _Batch:
         is_done = not self.overwrite and _job_of(store) == job_identity(
             self.recipe, slide, area, mpp
         )
-        if is_done:  # an export that is newer than the labels was made from them
-            made = (store / ".zattrs").stat().st_mtime_ns
-            others = [
-                each for each in others if not each.exists() or each.stat().st_mtime_ns < made
-            ]
+        # The store lists the exports that were made from it.
+        listing = store / ".exports"
+        made = listing.read_text().split() if is_done and listing.exists() else []
+        ending = {output: output.name.removeprefix(slide_name(path)) for output in others}
+        others = [each for each in others if not each.exists() or ending[each] not in made]
         for output in others:
             check_writable(output, overwrite=self.overwrite)
         where: Any = {"scheduler": self.scheduler.address, "workers": self.scheduler.workers}
@@ -116,10 +123,14 @@ class _Batch:
                 self.announce(f"{path.name}: {job.estimate()}")
             job.run(**where, progress=portion(progress, 0, 0.9))
         labels = open_labels(store)
+        for output in others:  # what is left of an overwritten run must not pass for this one's
+            remove(output)
+        with atomic_write(listing, overwrite=True) as temporary:
+            temporary.write_text("\n".join(sorted({*made, *ending.values()})))
         for index, output in enumerate(others):
             share = portion(progress, *(0.9 + 0.1 * (index + end) / len(others) for end in (0, 1)))
             writing: Any = {"overwrite": self.overwrite, "progress": share}
-            if output.name.startswith(slide_name(path) + _NORMALIZED):
+            if ending[output].startswith(_NORMALIZED):
                 self.recipe.normalize_slide(
                     slide, output, labels.region, mpp=mpp, **where, **writing
                 )
@@ -141,7 +152,8 @@ def _slides(inputs: Iterable[PathLike], out: Path) -> list[Path]:
         named_so = _NUCLEI in path.name or _NORMALIZED in path.name
         return named_so and path.resolve().parent == out.resolve()
 
-    slides = [path for path in find_files(inputs) if not is_result(path)]
+    named = list(map(Path, inputs))
+    slides = [path for path in find_files(named) if path in named or not is_result(path)]
     names = Counter(slide_name(slide).casefold() for slide in slides)
     if twins := [str(slide) for slide in slides if names[slide_name(slide).casefold()] > 1]:
         raise FileError(f"{' and '.join(twins)} would give results of the same name. Rename one.")

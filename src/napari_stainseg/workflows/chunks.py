@@ -95,7 +95,7 @@ class ChunkWorker:
         path = self.path(chunk.cell)
         if not path.exists():
             runs, centers = self._claimed(chunk)
-            with atomic_write(path, overwrite=True) as temporary:
+            with atomic_write(path, overwrite=True, sweep=False) as temporary:
                 np.savez(temporary, runs=runs, centers=centers)
         with np.load(path, allow_pickle=False) as stored:
             centers = stored["centers"]

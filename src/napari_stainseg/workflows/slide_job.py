@@ -6,6 +6,7 @@ import json
 import shutil
 import time
 from dataclasses import astuple, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -32,6 +33,8 @@ from napari_stainseg.workflows.stitching import StitchedPlane
 _CHUNK = 1792
 """In model pixels. Larger ones waste less on margins, and hold more in memory."""
 _PROBE = 768
+_NUCLEUS_MICRONS = 32
+_MAX_HASHED_PIXELS = 64_000_000
 _BYTES_PER_PIXEL = 0.5
 """Of dense tissue: the chunks' files while the job runs, and the labels."""
 
@@ -65,8 +68,11 @@ def job_identity(recipe: Recipe, slide: Slide, area: Any, mpp: float) -> str:
     region, outline = as_area(area, slide)
     facts = recipe.shareable(), slide.shape, astuple(region), outline and outline.wkb_hex, mpp
     digest = hashlib.sha256(json.dumps(facts).encode())
-    for patch in read_patches(slide).pixels.values():
-        digest.update(np.ascontiguousarray(patch).data)
+    coarsest = slide.planes[slide.stored_levels - 1]
+    is_cheap = slide.in_memory or Region.covering(coarsest.shape).area <= _MAX_HASHED_PIXELS
+    overview = map(coarsest.read, coarsest.blocks(2048) if is_cheap else [])
+    for pixels in chain(read_patches(slide).pixels.values(), overview):
+        digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()
 
 
@@ -103,6 +109,8 @@ class SlideJob:
         slide = as_slide(source)
         box, outline = as_area(region, slide)
         mpp, chunk = pixel_size(slide, mpp), checked_chunk(chunk)
+        if outline is not None:  # nuclei centered inside it are kept whole
+            box = slide.clip(box.grown(round(_NUCLEUS_MICRONS / mpp)))
         recipe.check_model()
         read_patches(slide, progress=portion(progress, 0, 0.4))
         segmenter = Segmenter.fit(
