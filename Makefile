@@ -34,7 +34,8 @@ TEMPLATE := $(NUCLEI)/monuseg-train/images/TCGA-E2-A14V-01Z-00-DX1.png
 TRAIN := $(BIN)/stainseg train $(foreach set,monuseg-train tnbc,$(NUCLEI)/$(set)/images $(NUCLEI)/$(set)/labels) \
 	--table $(NUCLEI)/manifest.csv \
 	--credit 'MoNuSeg (Kumar et al. 2017, 2020) and TNBC (Naylor et al. 2019). CC BY-NC-SA 4.0. For research, not diagnosis.'
-FINISH := $(TRAIN) --from checkpoints/base.safetensors --steps 3500 --rate 0.002
+FINISH := $(TRAIN) --from checkpoints/base.safetensors --thresholds nucleus=0.55,core=0.35,min_core_area=1
+MEMBER := $(FINISH) --steps 4000 --rate 0.004 --augment geometry,blood,artifacts,scanner
 MEMBERS := default histogram reinhard khan macenko cyclegan
 
 models: checkpoints/default.safetensors checkpoints/ensemble.safetensors
@@ -43,20 +44,20 @@ checkpoints/base.safetensors: | .venv/installed
 	$(TRAIN) --augment geometry,stain,artifacts,scanner --out $@
 
 checkpoints/default.safetensors: | checkpoints/base.safetensors
-	$(FINISH) --seed 1 --out $@
+	$(FINISH) --steps 3500 --rate 0.002 --seed 1 --out $@
 
 checkpoints/many-labs-gan.safetensors: | .venv/installed
 	$(BIN)/stainseg train-cyclegan $(NUCLEI)/monuseg-train/images $(NUCLEI)/tnbc/images --reference $(TEMPLATE) --out $@
 
 checkpoints/cyclegan.safetensors: checkpoints/many-labs-gan.safetensors | checkpoints/base.safetensors
-	$(FINISH) --seed 6 --normalizer cyclegan --option model=$< --out $@
+	$(MEMBER) --seed 6 --normalizer cyclegan --option model=$< --out $@
 
 SEED.histogram := 2
 SEED.reinhard := 3
 SEED.khan := 4
 SEED.macenko := 5
 $(patsubst %,checkpoints/%.safetensors,histogram reinhard khan macenko): checkpoints/%.safetensors: | checkpoints/base.safetensors
-	$(FINISH) --seed $(SEED.$*) --normalizer $* --out $@
+	$(MEMBER) --seed $(SEED.$*) --normalizer $* --out $@
 
 checkpoints/ensemble.safetensors: $(MEMBERS:%=checkpoints/%.safetensors)
 	$(BIN)/stainseg assemble $^ --out $@

@@ -52,11 +52,9 @@ def test_otsus_and_fixed_thresholds_cut_the_mean_probability(sample, result):
         ss.Recipe(threshold=2)
 
 
-def test_members_that_need_eosin_sit_out_on_a_brown_stain(data):
+def test_members_made_for_hematoxylin_and_eosin_sit_out_on_a_brown_stain(data):
     image = min((data / "nuclei/deepliif/images").iterdir())
-    result = ss.Recipe(model="ensemble").segment(image, mpp=0.25, keep_maps=True)
-    assert list(result.members) == ["none", "histogram", "reinhard", "cyclegan"]
-    assert result.count > 50
+    assert np.array_equal(ss.segment(image, 0.25, "ensemble"), ss.segment(image, 0.25))
 
 
 def test_the_shipped_weights_stay_small():

@@ -12,9 +12,9 @@ from napari_stainseg.segmentation.catalog import model_path
 from napari_stainseg.segmentation.network import NucleusNet
 from napari_stainseg.training.augmentation import AUGMENTATIONS, DEFAULT_AUGMENTATIONS, Cropper
 from napari_stainseg.training.calibration import choose_thresholds
-from napari_stainseg.training.examples import Example
 from napari_stainseg.training.datasets import find_labelled, split
 from napari_stainseg.training.distillation import distill
+from napari_stainseg.training.examples import Example
 from napari_stainseg.training.gan_networks import Discriminator, Generator
 from napari_stainseg.training.negatives import NEGATIVES
 from napari_stainseg.training.targets import target_maps

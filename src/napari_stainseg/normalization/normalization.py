@@ -4,13 +4,13 @@ from typing import Any
 
 from pydantic import SerializeAsAny, model_validator
 
+from napari_stainseg.color.staining import Staining, staining
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference, as_reference
 from napari_stainseg.normalization.registry import make_normalizer, method_name
 from napari_stainseg.normalization.sampling import sample_colors
-from napari_stainseg.progress import Progress, silent
 from napari_stainseg.records import Record
 
 
@@ -28,9 +28,14 @@ class Normalization(Record):
             fields["method"], fields.get("options"), fields.get("reference")
         )
 
-    def fit(self, slide: Slide, progress: Progress = silent) -> ColorTransform:
+    def suits(self, found: Staining) -> bool:
+        """Tell whether a slide is the reference's kind: both H&E, or both DAB."""
+        is_brown = any(staining(sample) is Staining.DAB for sample in self.reference.samples)
+        return found is not Staining.FLUORESCENCE and (found is Staining.DAB) == is_brown
+
+    def fit(self, slide: Slide) -> ColorTransform:
         """Fit on a whole slide."""
-        sample = sample_colors(slide, count_distinct=self.options.needs_distinct, progress=progress)
+        sample = sample_colors(slide, count_distinct=self.options.needs_distinct)
         return self.options.fit(sample, self.reference)
 
 

@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_stainseg.color.staining import staining
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import StainError
 from napari_stainseg.files import PathLike
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.normalization.sampling import read_patches
+from napari_stainseg.normalization.sampling import read_patches, sample_colors
 from napari_stainseg.pixels import Labels
 from napari_stainseg.progress import Progress, portion, silent, track
 from napari_stainseg.region import Region
@@ -189,15 +189,15 @@ class Segmenter:
 def _member_transforms(
     model: Model, slide: Slide, outer: ColorTransform | None, progress: Progress
 ) -> dict[str, ColorTransform | None]:
-    """Fit once per slide. A member that cannot take its stain sits out, unless all would."""
-    transforms, refusal = {}, None
-    for spec in model.spec.members:
-        try:
-            if spec.normalization and (model, spec.name) not in slide.memo:
-                slide.memo[model, spec.name] = spec.normalization.fit(slide, progress)
-            transforms[spec.name] = slide.memo.get((model, spec.name), outer)
-        except StainError as error:
-            refusal = error
-    if refusal and not transforms:
-        raise refusal
-    return transforms
+    """Fit once per slide. A member made for another stain sits out, unless all would."""
+    members = model.spec.members
+    if model.normalizes:
+        stain = staining(sample_colors(slide, count_distinct=False, progress=progress))
+        suited = (
+            each for each in members if not each.normalization or each.normalization.suits(stain)
+        )
+        members = tuple(suited) or members
+    for member in members:
+        if member.normalization and (model, member.name) not in slide.memo:
+            slide.memo[model, member.name] = member.normalization.fit(slide)
+    return {member.name: slide.memo.get((model, member.name), outer) for member in members}
