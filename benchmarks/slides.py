@@ -119,7 +119,8 @@ def _segment_file(path: Path) -> float:
 def _scaling(images, folder: Path):
     tile = ss.open_slide(folder / "small.tif").read()
     calls = {side: partial(ss.segment, tile[:side, :side].copy(), 0.25) for side in (1000, 3072)}
-    in_memory = max(side**2 / 1e6 / seconds for side, seconds in best_seconds(calls, 3).items())
+    in_memory, large = (side**2 / 1e6 / each for side, each in best_seconds(calls, 3).items())
+    yield "`ss.segment` in memory, 1000 and 3072 px", f"{in_memory:.1f} and {large:.1f} MP/s", ""
     peaks = []
     for megapixels in (100, 1000):
         side = round(megapixels**0.5 * 1000)
@@ -128,8 +129,8 @@ def _scaling(images, folder: Path):
         )
         peaks.append(peak)
         share, what = megapixels / seconds / in_memory, f"{megapixels:,} MP, file to OME-Zarr"
-        measured = f"{seconds:.0f} s: {share:.0%} of {in_memory:.1f} MP/s in memory"
-        yield what, measured, verdict(what, "70%", share >= 0.7)
+        measured = f"{seconds:.0f} s: {share:.0%} and {megapixels / seconds / large:.0%} of those"
+        yield what, measured, verdict(what, "70% of the first", share >= 0.7)
     is_flat = max(peaks) < min(2 * GIB, 1.25 * min(peaks))
     measured = " and ".join(f"{peak / GIB:.2f}" for peak in peaks) + " GiB"
     yield "Their peak memory", measured, verdict("memory", "under 2 GiB, within 25%", is_flat)

@@ -1,6 +1,8 @@
 """Running many pieces of work at once: on dask, or in order on a few threads."""
 
+import ctypes
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -106,7 +108,11 @@ LOCAL = Scheduler()
 
 def _call(function: list[Callable[[Item], Result]], item: list[Item]) -> Result:
     # The lists keep dask from looking inside.
-    return function[0](item[0])
+    result = function[0](item[0])
+    # glibc keeps freed memory for each thread, which over a slide adds up to gigabytes.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    return result
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

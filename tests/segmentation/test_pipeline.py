@@ -132,7 +132,7 @@ def test_real_glass_pen_and_a_coverslip_edge_have_no_nuclei(tile, model):
 def test_a_vessel_full_of_blood_has_no_nuclei(tile):
     image = tile("blood_bright")[450:850, 450:800]
     blood = (
-        cv2.erode(np.uint8((image[..., 0] > 220) & (image[..., 1] < 130)), np.ones((15, 15))) > 0
+        cv2.erode(np.uint8((image[..., 0] > 200) & (image[..., 1] < 130)), np.ones((15, 15))) > 0
     )
     assert blood.sum() > 5000
     assert (ss.segment(image, 0.5)[blood] > 0).mean() < 0.01

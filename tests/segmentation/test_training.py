@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 import napari_stainseg as ss
 from napari_stainseg.segmentation.catalog import model_path
+from napari_stainseg.segmentation.model import Model
 from napari_stainseg.segmentation.network import NucleusNet
 from napari_stainseg.training.augmentation import AUGMENTATIONS, DEFAULT_AUGMENTATIONS, Cropper
 from napari_stainseg.training.calibration import choose_thresholds
@@ -266,6 +267,7 @@ def test_labels_of_a_part_teach_only_that_part_at_the_files_own_scale(sample, tm
 
 def test_few_images_move_the_thresholds_less_than_many_like_them(sample):
     image, model = sample.image[:200, :200], ss.load_model()
+    model = Model(model.spec.replace(thresholds={"nucleus": 0.7, "core": 0.35}), model.networks)
     liked = Example(image, ss.segment(image, 0.25, threshold=0.4), 0.25)
     one, many = (choose_thresholds(model, [liked] * n, "cpu").nucleus for n in (1, 20))
     assert many == 0.4 < one

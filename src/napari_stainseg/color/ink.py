@@ -26,7 +26,9 @@ def inked_cells(pixels: Rgb) -> NDArray[np.bool_]:
     larger than a clump of nuclei; thin, by adjoining certain ink.
     """
     kinds = _kinds(_every_cell(pixels))
-    strokes = _solid(kinds >= _INK) | _inked_margins(kinds)
+    strokes = _solid(kinds >= _INK)
+    # Dark nuclei that touch a wide stroke must not pass for its thin continuation.
+    strokes |= _inked_margins(kinds * (cv2.dilate(strokes, _BORDER) == 0))
     opaque = _solid(kinds >= _OPAQUE)
     # Where most of the tissue is opaque, it is just a dark slide.
     if 0 < np.count_nonzero(opaque) < 0.5 * np.count_nonzero(kinds):

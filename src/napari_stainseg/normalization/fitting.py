@@ -42,8 +42,7 @@ def fit(
     """
     normalizer = make_normalizer(method, **options)
     reference = as_reference(reference)
-    sample = sample_colors(source, region, sampling, count_distinct=normalizer.needs_distinct)
-    return normalizer.fit(sample, reference)
+    return normalizer.fit(normalizer.sample(source, region, sampling), reference)
 
 
 def estimate_stains(

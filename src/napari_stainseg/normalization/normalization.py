@@ -10,7 +10,6 @@ from napari_stainseg.io.slide import Slide
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference, as_reference
 from napari_stainseg.normalization.registry import make_normalizer, method_name
-from napari_stainseg.normalization.sampling import sample_colors
 from napari_stainseg.records import Record
 
 
@@ -35,8 +34,7 @@ class Normalization(Record):
 
     def fit(self, slide: Slide) -> ColorTransform:
         """Fit on a whole slide."""
-        sample = sample_colors(slide, count_distinct=self.options.needs_distinct)
-        return self.options.fit(sample, self.reference)
+        return self.options.fit(self.options.sample(slide), self.reference)
 
 
 def built_fields(method: str, options: Any, reference: Any) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """What every normalization method provides, and the care that they all share."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from napari_stainseg.color.ease import Ease
-from napari_stainseg.color.sample import ColorSample
+from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample
 from napari_stainseg.color.stages import Stage
 from napari_stainseg.color.staining import ONE_STAIN, Staining, staining
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.errors import StainError
 from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
 from napari_stainseg.normalization.stains import (
     Stains,
     extreme_hues,
@@ -19,7 +20,9 @@ from napari_stainseg.normalization.stains import (
     restain,
     strong_densities,
 )
+from napari_stainseg.progress import Progress, silent
 from napari_stainseg.records import Record
+from napari_stainseg.region import Region
 
 _PLAIN_PERCENTILE = 99
 
@@ -55,7 +58,21 @@ class Normalizer(Record):
 
     def reach(self, reference: Reference) -> float:
         """Return how much of the way to the reference it goes."""
-        return 1
+        return 1.0
+
+    def sample(
+        self,
+        source: Any,
+        region: Region | None = None,
+        rule: Sampling = DEFAULT_SAMPLING,
+        progress: Progress = silent,
+    ) -> ColorSample:
+        """Draw the sample that this method needs of an image, a slide or a path."""
+        if self.is_literal and rule.colors == SAMPLE_SIZE:  # single percentiles are noisier
+            rule = rule.replace(colors=4 * SAMPLE_SIZE)
+        return sample_colors(
+            source, region, rule, count_distinct=self.needs_distinct, progress=progress
+        )
 
     @abstractmethod
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:

@@ -68,7 +68,7 @@ class Comparison:
         transforms, refusals = {ORIGINAL: ColorTransform()}, {}
         for name in track(list(normalizers), portion(progress, 0.6, 1)):
             try:
-                transforms[name] = normalizers[name].fit(sample, reference)
+                transforms[name] = normalizers[name].fit(normalizers[name].sample(slide), reference)
             except (StainError, NoTissueError) as error:
                 refusals[name] = str(error)
         return cls(slide, sample, reference, transforms, refusals)

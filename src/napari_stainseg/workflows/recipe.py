@@ -21,7 +21,7 @@ from napari_stainseg.normalization.normalization import built_fields
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import DEFAULT_METHOD
-from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
+from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling
 from napari_stainseg.progress import Progress, portion, silent
 from napari_stainseg.records import Document
 from napari_stainseg.region import Region
@@ -108,9 +108,7 @@ class Recipe(Document):
     ) -> ColorTransform:
         """Fit the normalizer on a slide; on `region` only if the sampling's scope says so."""
         box = region if self.sampling.scope == "region" else None
-        sample = sample_colors(
-            slide, box, self.sampling, count_distinct=self.options.needs_distinct, progress=progress
-        )
+        sample = self.options.sample(slide, box, self.sampling, progress)
         return self.options.fit(sample, self.reference)
 
     def segment(
