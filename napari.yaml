@@ -6,6 +6,27 @@ contributions:
     - id: napari-stainseg.workbench
       title: Open the Workbench
       python_name: napari_stainseg.plugin.workbench:Workbench
+    - id: napari-stainseg.analysis
+      title: Measure and classify nuclei and tissue
+      python_name: napari_stainseg.plugin.analysis_dock:AnalysisDock
+    - id: napari-stainseg.training
+      title: Open the Training dock
+      python_name: napari_stainseg.plugin.training_dock:TrainingDock
+    - id: napari-stainseg.compare
+      title: Compare stain normalizers
+      python_name: napari_stainseg.plugin.commands:compare
+    - id: napari-stainseg.segment_view
+      title: Segment the nuclei in view
+      python_name: napari_stainseg.plugin.commands:segment_view
+    - id: napari-stainseg.segment_slide
+      title: Segment the whole slide's nuclei...
+      python_name: napari_stainseg.plugin.commands:segment_slide
+    - id: napari-stainseg.save_recipe
+      title: Save the StainSeg recipe...
+      python_name: napari_stainseg.plugin.commands:save_recipe
+    - id: napari-stainseg.load_recipe
+      title: Load a StainSeg recipe...
+      python_name: napari_stainseg.plugin.commands:load_recipe
     - id: napari-stainseg.read
       title: Open a slide or a result
       python_name: napari_stainseg.plugin.reader:get_reader
@@ -34,6 +55,21 @@ contributions:
   widgets:
     - command: napari-stainseg.workbench
       display_name: Workbench
+    - command: napari-stainseg.analysis
+      display_name: Analysis
+    - command: napari-stainseg.training
+      display_name: Training
+  menus:
+    napari/layers/filter:
+      - command: napari-stainseg.compare
+    napari/layers/segment:
+      - command: napari-stainseg.segment_view
+      - command: napari-stainseg.segment_slide
+    napari/layers/measure:
+      - command: napari-stainseg.analysis
+    napari/file/io_utilities:
+      - command: napari-stainseg.save_recipe
+      - command: napari-stainseg.load_recipe
   readers:
     - command: napari-stainseg.read
       accepts_directories: true

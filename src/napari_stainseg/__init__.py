@@ -22,6 +22,8 @@ from napari_stainseg.version import __version__
 
 if TYPE_CHECKING:
     from napari_stainseg import augment, metrics
+    from napari_stainseg.analysis.classifier import Classifier
+    from napari_stainseg.analysis.tissue_classes import TissueClassifier, area_fractions
     from napari_stainseg.color.tissue import tissue_mask
     from napari_stainseg.color.transform import ColorTransform
     from napari_stainseg.io.label_image import LabelImage
@@ -41,10 +43,14 @@ if TYPE_CHECKING:
     from napari_stainseg.training.cyclegan import run_cyclegan, train_cyclegan
     from napari_stainseg.training.nuclei import train
     from napari_stainseg.workflows.batch import run
+    from napari_stainseg.workflows.classifying import classify, learn_classes
+    from napari_stainseg.workflows.measuring import measure
     from napari_stainseg.workflows.phantom import phantom
     from napari_stainseg.workflows.recipe import Recipe
+    from napari_stainseg.workflows.study.running import run_study
 
 __all__ = [
+    "Classifier",
     "ClusterError",
     "ColorTransform",
     "FileError",
@@ -64,14 +70,19 @@ __all__ = [
     "StainError",
     "StainSegError",
     "Stains",
+    "TissueClassifier",
     "TooLargeError",
     "__version__",
+    "area_fractions",
     "assemble",
     "augment",
     "check_reference",
+    "classify",
     "estimate_stains",
     "fit",
+    "learn_classes",
     "load_model",
+    "measure",
     "metrics",
     "normalize",
     "open_labels",
@@ -81,6 +92,7 @@ __all__ = [
     "read_labels",
     "run",
     "run_cyclegan",
+    "run_study",
     "segment",
     "tissue_mask",
     "train",
@@ -89,6 +101,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Classifier": "analysis.classifier",
     "ColorTransform": "color.transform",
     "LabelImage": "io.label_image",
     "Recipe": "workflows.recipe",
@@ -99,11 +112,16 @@ _HOMES = {
     "Slide": "io.slide",
     "StainClassifier": "normalization.stain_classifier",
     "Stains": "normalization.stains",
+    "TissueClassifier": "analysis.tissue_classes",
+    "area_fractions": "analysis.tissue_classes",
     "assemble": "segmentation.model",
     "check_reference": "normalization.choosing",
+    "classify": "workflows.classifying",
     "estimate_stains": "normalization.fitting",
     "fit": "normalization.fitting",
+    "learn_classes": "workflows.classifying",
     "load_model": "segmentation.model",
+    "measure": "workflows.measuring",
     "normalize": "normalization.fitting",
     "open_labels": "io.labels",
     "open_slide": "io.opening",
@@ -112,6 +130,7 @@ _HOMES = {
     "read_labels": "io.labels",
     "run": "workflows.batch",
     "run_cyclegan": "training.cyclegan",
+    "run_study": "workflows.study.running",
     "segment": "segmentation.pipeline",
     "tissue_mask": "color.tissue",
     "train": "training.nuclei",

@@ -18,6 +18,9 @@ from napari_stainseg.errors import (
 
 PathLike = str | os.PathLike[str]
 
+JOURNAL_NAME = "corrections.jsonl"
+"""The file, inside an OME-Zarr result, that holds the corrections made to it."""
+
 
 def is_zarr(path: Path) -> bool:
     """Tell a zarr group's folder."""
@@ -29,6 +32,11 @@ def check_writable(path: PathLike, *, overwrite: bool) -> None:
     if Path(path).is_dir() and not is_zarr(Path(path)):
         raise OutputExistsError(
             f"{path} is a folder, which is never replaced. Choose another name."
+        )
+    if Path(path, JOURNAL_NAME).is_file():
+        raise OutputExistsError(
+            f"{path} holds corrections, so it is never replaced. Choose another name, "
+            f"or delete its {JOURNAL_NAME} to give them up."
         )
     if not overwrite and os.path.lexists(path):
         raise OutputExistsError(

@@ -8,7 +8,7 @@ from skimage.segmentation import watershed
 import napari_stainseg as ss
 from napari_stainseg.segmentation import devices, instances
 from napari_stainseg.segmentation.model import load_model
-from napari_stainseg.segmentation.network import NucleusNet
+from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
 from napari_stainseg.segmentation.pipeline import segment_region
 
 
@@ -109,7 +109,7 @@ def test_the_flood_is_scikit_images_watershed(sample):
         instances.Thresholds(min_area=0),
         instances.heights(maps["boundary"], maps["distance"]),
     )
-    cores = instances.find_cores(relief, thresholds, 0.25)
+    cores, _ = instances.find_cores(relief, relief, relief, thresholds, 0.25)
     expected = watershed(255 - relief, cores, mask=maps["nucleus"] > 127)
     grown = instances.grow_cores(cores, maps["nucleus"], relief, thresholds, 0.25)
     assert np.array_equal(grown > 0, expected > 0)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 import napari_stainseg as ss
 from napari_stainseg.segmentation.catalog import model_path
 from napari_stainseg.segmentation.model import Model
-from napari_stainseg.segmentation.network import NucleusNet
+from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
 from napari_stainseg.training.augmentation import AUGMENTATIONS, DEFAULT_AUGMENTATIONS, Cropper
 from napari_stainseg.training.calibration import choose_thresholds
 from napari_stainseg.training.datasets import find_labelled, split

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog
 
 import napari_stainseg as ss
 from napari_stainseg.plugin.layers import RESULT_KEY, visible_region
-from napari_stainseg.segmentation.network import NucleusNet
+from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
 
 
 def shown_dice(user):

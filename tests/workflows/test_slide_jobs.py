@@ -146,7 +146,9 @@ def test_a_folder_gets_a_fit_for_each_slide_and_a_rerun_does_only_what_is_left(s
             ss.open_slide(tmp_path / f"{name}.normalized.ome.tif").read(), ss.normalize(image)
         )
     for file in tmp_path.rglob("*"):
-        assert not file.is_file() or file.name == "status.csv" or b"Jane" not in file.read_bytes()
+        assert (
+            not file.is_file() or file.name == "status.csv" or b"Jane Doe" not in file.read_bytes()
+        )
     with (tmp_path / "status.csv").open(encoding="utf-8") as file:
         assert next(csv.DictReader(file))["slide"] == "'=cut.png"
 

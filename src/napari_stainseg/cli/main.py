@@ -7,6 +7,7 @@ import sys
 from typer import Typer
 
 from napari_stainseg.cli import (
+    analysis_commands,
     color_commands,
     nuclei_commands,
     stain_commands,
@@ -38,6 +39,11 @@ for command in (
     training_commands.train,
     training_commands.train_cyclegan,
     training_commands.assemble,
+    training_commands.study,
+    analysis_commands.measure,
+    analysis_commands.classify,
+    analysis_commands.tissue,
+    analysis_commands.tissue_classifier,
 ):
     app.command()(command)
 

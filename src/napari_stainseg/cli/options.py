@@ -57,9 +57,13 @@ Workers = Annotated[int | None, Option(help="Local threads.", show_default="the 
 Mpp = Annotated[
     float | None, Option(help="Microns per pixel.", show_default="what the file records")
 ]
-ModelName = Annotated[str, Option(help="default, ensemble, or a model file.")]
+ModelName = Annotated[str, Option(help="default, ensemble, unet3, cnn3, darc, or a file.")]
 Threshold = Annotated[
-    str, Option(help="The least probability in a nucleus: the model's own, otsu, or a number.")
+    str,
+    Option(
+        help="The least probability in a nucleus: the model's own, otsu, or a number. Or a rule: "
+        "watershed, Pontalba's argmax, or Kumar's growing."
+    ),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Chunk = Annotated[
@@ -67,6 +71,11 @@ Chunk = Annotated[
     Option(metavar="PIXELS", help="Side of the pieces worked on; it sets only memory."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace output files that exist.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Drop the options that were left out, so that the library's own defaults hold."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def parse_region(text: str | None) -> Region | None:

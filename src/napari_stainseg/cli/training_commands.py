@@ -1,7 +1,7 @@
-"""`stainseg train`, `train-cyclegan` and `assemble`."""
+"""`stainseg train`, `train-cyclegan`, `assemble` and `study`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -30,7 +30,14 @@ def train(
         Option(help="A CSV of image, and any of patient, mpp and role (train or validation)."),
     ] = None,
     validation: Annotated[float, Option(help="The share of patients to validate on.")] = 0.2,
-    architecture: str = "nucleus-net",
+    architecture: Annotated[str, Option(help="nucleus-net, unet3, cnn3 or darc.")] = "nucleus-net",
+    widths: Annotated[
+        str | None, Option(help="The layers' widths, comma-separated.", show_default="the paper's")
+    ] = None,
+    network_options: Annotated[
+        list[str] | None,
+        Option("--network-option", metavar="NAME=VALUE", help="cnn3's dropout; darc's variant."),
+    ] = None,
     start_from: Annotated[
         str | None, Option("--from", help="A model to fine-tune: default, or a file.")
     ] = None,
@@ -66,7 +73,7 @@ def train(
 
     if len(folders) % 2:
         raise OptionError("Give folders in pairs: IMAGES, then their LABELS.")
-    given = _given(steps=steps, rate=rate, batch=batch, crop=crop, seed=seed)
+    given = shared.given(steps=steps, rate=rate, batch=batch, crop=crop, seed=seed)
     if augment is not None:
         names = (name.strip().lower() for name in augment.split(","))
         given["augmentations"] = [name for name in names if name not in ("", "none")]
@@ -80,6 +87,8 @@ def train(
             table=table,
             validation=validation,
             architecture=architecture,
+            widths=widths.split(",") if widths else None,  # type: ignore[arg-type]
+            network_options=shared.parse_options(network_options),
             start_from=start_from,
             normalizer=normalizer,
             normalizer_options=shared.parse_options(options),
@@ -112,7 +121,7 @@ def train_cyclegan(
     """Train a CycleGAN toward the references, for '--method cyclegan --option model=FILE'."""
     from napari_stainseg.training import cyclegan
 
-    given = _given(steps=steps, batch=batch, crop=crop, seed=seed)
+    given = shared.given(steps=steps, batch=batch, crop=crop, seed=seed)
     print(f"The losses are plotted in {out.with_suffix('.loss.png')} as training goes on.")
     with progress_bar("Training") as progress:
         cyclegan.train_cyclegan(
@@ -135,5 +144,27 @@ def assemble(
     print(f"Wrote {out}, with members {', '.join(each.name for each in ensemble.spec.members)}")
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def study(
+    config: Annotated[str, Argument(help="A TOML file; or pontalba, nadeem, chen or hoffman.")],
+    out: Annotated[Path, Option("--out", "-o", help="The folder for the report and the tables.")],
+    data: Annotated[
+        Path | None, Option(help="Where its paths start.", show_default="the file's folder")
+    ] = None,
+    scale: Annotated[str | None, Option(help="A smaller budget that the file names.")] = None,
+    quick: Annotated[bool, Option("--quick", help="Minutes, to see that it all runs.")] = False,
+    device: shared.Device = "auto",
+) -> None:
+    """Find which normalizer and model suit your annotated images. A rerun does what is left."""
+    from napari_stainseg.workflows.study.running import run_study
+
+    with progress_bar("Training") as progress:
+        report = run_study(
+            config,
+            out,
+            data=data,
+            scale="quick" if quick else scale,
+            device=device,
+            announce=lambda task: print(task, flush=True),
+            progress=progress,
+        )
+    print(f"Wrote {report}, and its tables beside it")

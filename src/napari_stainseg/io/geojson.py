@@ -4,8 +4,9 @@ import gzip
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -29,6 +30,17 @@ _FEATURES = b',"features":['
 _CLASSIFICATION = {"name": "Nucleus", "color": [0, 200, 110]}
 
 
+_OKABE_ITO = (
+    *((230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66)),
+    *((0, 114, 178), (213, 94, 0), (204, 121, 167), (255, 255, 255)),
+)
+
+
+def class_colors(names: Iterable[str]) -> dict[str, tuple[int, int, int]]:
+    """Give classes, in order of name, RGB colors that color-blind people tell apart."""
+    return dict(zip(sorted(set(names)), cycle(_OKABE_ITO), strict=False))
+
+
 class Outlines(NamedTuple):
     """A file's shapely outlines, their ids, and our record if it has one."""
 
@@ -48,8 +60,11 @@ def _opened(path: Path, mode: str) -> Iterator[IO[bytes]]:
             yield unpacked  # type: ignore[misc]
 
 
-def write_geojson(path: Path, nuclei: Iterable[Traced], record: dict[str, Any]) -> None:
-    """Write one detection per nucleus, each on its own line."""
+def write_geojson(
+    path: Path, nuclei: Iterable[Traced], record: dict[str, Any], classes: Mapping[int, str]
+) -> None:
+    """Write one detection per nucleus, each on its own line, with its class if it has one."""
+    colors = class_colors(classes.values())
     mpp, separator = record["mpp"], b"\n"
     area_name = "Area px^2" if mpp is None else "Area µm^2"
     with _opened(path, "wb") as file:
@@ -62,7 +77,11 @@ def write_geojson(path: Path, nuclei: Iterable[Traced], record: dict[str, Any]) 
             measurements = {ID_MEASUREMENT: label, area_name: round(area * (mpp or 1) ** 2, 3)}
             properties = {
                 "objectType": "detection",
-                "classification": _CLASSIFICATION,
+                "classification": (
+                    {"name": classes[label], "color": colors[classes[label]]}
+                    if label in classes
+                    else _CLASSIFICATION
+                ),
                 "measurements": measurements,
             }
             parts = separator, str(name).encode(), geometry, to_json(properties)

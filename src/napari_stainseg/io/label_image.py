@@ -1,8 +1,8 @@
 """Labels of any size, read a box at a time, and written in every format without loading them."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import numpy as np
 from napari_stainseg.errors import OptionError
 from napari_stainseg.files import PathLike, atomic_write, check_writable
 from napari_stainseg.io import records
-from napari_stainseg.io.planes import Plane, ThinnedPlane
+from napari_stainseg.io.planes import ArrayPlane, Plane, ThinnedPlane
 from napari_stainseg.io.slide import OVERVIEW_SIDE, PYRAMID_SUFFIXES, Slide
 from napari_stainseg.pixels import Labels, as_labels, check_size
 from napari_stainseg.progress import Progress, silent
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 GEOJSON_SUFFIXES = (".geojson", ".json", ".geojson.gz", ".json.gz")
 READABLE_SUFFIXES = (".png", ".tif", ".tiff", ".zarr", *GEOJSON_SUFFIXES, ".xml")
 WRITABLE_SUFFIXES = (*PYRAMID_SUFFIXES, *READABLE_SUFFIXES, ".csv", ".parquet")
+
+NUCLEUS_REACH = 192
+"""No nucleus is taken to be wider than this many pixels."""
 
 
 def check_labels_path(path: PathLike, *, overwrite: bool) -> None:
@@ -48,6 +51,10 @@ class LabelImage:
         Where they lie on their slide, its microns per pixel, and its `scan_origin`.
     provenance
         JSON values that say how they were made: for a model's, `recipe` and `transform`.
+    slide
+        The image under them. With it, a table has their intensities too.
+    classes
+        A class's name by id, for GeoJSON and tables.
     """
 
     planes: list[Plane] = field(repr=False)
@@ -55,6 +62,8 @@ class LabelImage:
     mpp: float | None = None
     scan_origin: tuple[int, int] = (0, 0)
     provenance: dict[str, Any] = field(default_factory=dict, repr=False)
+    slide: Slide | None = field(default=None, repr=False)
+    classes: Mapping[int, str] = field(default_factory=dict, repr=False)
 
     def read(self, region: Region | None = None) -> Labels:
         """Read a box of the slide, by default all that the labels cover, as (H, W) int32."""
@@ -66,6 +75,14 @@ class LabelImage:
         if (shared := region & self.region).area:
             labels[shared.within(region)] = as_labels(self.planes[0][shared.within(self.region)])
         return labels
+
+    def nuclei_in(self, box: Region, bounds: Region) -> "LabelImage":
+        """Read the nuclei that reach into a box, each whole as far as it lies within `bounds`."""
+        around = box.grown(NUCLEUS_REACH) & self.region & bounds
+        labels = self.read(around)
+        if around != box:
+            labels = labels * np.isin(labels, np.unique(labels[box.within(around)]))
+        return replace(self, planes=[ArrayPlane(labels)], region=around)
 
     def as_slide(self) -> Slide:
         """Return the pyramid as a grey slide. Each level's ids are among the first one's."""
@@ -117,12 +134,14 @@ class LabelImage:
 
             write_tiff(path, self.read(), mpp=self.mpp, description=json.dumps(record))
         elif name.endswith(GEOJSON_SUFFIXES):
-            geojson.write_geojson(path, self._traced(self.scan_origin, progress), record)
+            geojson.write_geojson(
+                path, self._traced(self.scan_origin, progress), record, self.classes
+            )
         elif name.endswith(".xml"):
             xml_outlines.write_imagescope(path, self._traced((0, 0), progress), record)
         else:
             nuclei = whole_nuclei(self.planes[0], self.region.top, self.region.left, progress)
-            nucleus_table.write_nucleus_table(path, nuclei, record)
+            nucleus_table.write_nucleus_table(path, nuclei, record, self.slide, self.classes)
 
     def _traced(self, origin: tuple[int, int], progress: Progress) -> "Iterator[Traced]":
         from napari_stainseg.io.polygons import trace

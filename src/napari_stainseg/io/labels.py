@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from napari_stainseg.errors import FileError, ImageError, OptionError
-from napari_stainseg.files import PathLike, is_zarr, reading
+from napari_stainseg.files import JOURNAL_NAME, PathLike, is_zarr, reading
+from napari_stainseg.io.corrections import Corrections
+from napari_stainseg.io.journal import Journal
 from napari_stainseg.io.label_image import GEOJSON_SUFFIXES, LabelImage
 from napari_stainseg.io.opening import is_tiff
 from napari_stainseg.io.planes import ArrayPlane, Plane
@@ -61,6 +63,11 @@ def open_labels(
     return _open(path, region, scan_origin)[0]
 
 
+def open_corrections(store: Path) -> Corrections:
+    """Open an OME-Zarr result with the journal of corrections that is kept inside it."""
+    return Corrections(_open_uncorrected(store, None, (0, 0))[0], Journal(store / JOURNAL_NAME))
+
+
 def read_labels(
     path: PathLike,
     shape: tuple[int, ...] | None = None,
@@ -107,6 +114,14 @@ def read_placed_labels(
     return image.read(), image.region if is_placed else None
 
 
+def read_classes(path: PathLike) -> Labels:
+    """Read a PNG or TIFF mask whose values are classes, not nuclei."""
+    from napari_stainseg.io.masks import read_mask
+
+    with reading(path, "a mask") as file:
+        return read_mask(file, instances=False)[0]
+
+
 def holds_outlines(path: PathLike) -> bool:
     """Tell an annotation file from a mask."""
     return Path(path).name.lower().endswith((*GEOJSON_SUFFIXES, ".xml"))
@@ -137,7 +152,16 @@ def read_outlines(path: PathLike, scan_origin: tuple[int, int], *, regions: bool
 def _open(
     path: PathLike, frame: Region | None, scan_origin: tuple[int, int], needs_frame: bool = False
 ) -> tuple[LabelImage, bool]:
-    """Return the labels, and whether their place is known."""
+    """Return the labels with any corrections, and whether their place is known."""
+    labels, is_placed = _open_uncorrected(path, frame, scan_origin, needs_frame)
+    if (journal := Path(path, JOURNAL_NAME)).is_file():
+        labels = Corrections(labels, Journal(journal)).labels()
+    return labels, is_placed
+
+
+def _open_uncorrected(
+    path: PathLike, frame: Region | None, scan_origin: tuple[int, int], needs_frame: bool = False
+) -> tuple[LabelImage, bool]:
     planes: list[Plane]
     with reading(path, "a mask or a file of outlines", folders=is_zarr(Path(path))) as file:
         if holds_outlines(file):

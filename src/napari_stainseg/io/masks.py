@@ -24,17 +24,17 @@ def write_png_mask(path: Path, labels: Labels, mpp: float | None, record: dict[s
     write_png(path, labels.astype(np.uint16), mpp, record)
 
 
-def read_mask(path: Path) -> tuple[Labels, dict[str, Any]]:
+def read_mask(path: Path, *, instances: bool = True) -> tuple[Labels, dict[str, Any]]:
     """Return a mask's labels, and our record if it has one.
 
     In another tool's mask, a single foreground value means that each connected area is
-    one nucleus, and in a color mask each color is one.
+    one nucleus, and in a color mask each color is one. Without `instances`, values are kept.
     """
     values, text = _read_tiff(path) if is_tiff(path) else _read_picture(path)
     if (record := parse_record(text)).get("format") == LABELS_FORMAT:
         return as_labels(values), record
     labels = as_labels(_from_colors(values, path) if values.ndim == 3 else values)
-    if np.count_nonzero(labels) == np.count_nonzero(labels == labels.max()):
+    if instances and np.count_nonzero(labels) == np.count_nonzero(labels == labels.max()):
         _, parts = cv2.connectedComponents((labels > 0).view(np.uint8), connectivity=4)
         labels = np.asarray(parts, np.int32)
     return labels, {}

@@ -3,7 +3,7 @@
 import csv
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,11 @@ from numpy.typing import NDArray
 
 from napari_stainseg.errors import FileError, OptionError
 from napari_stainseg.files import PathLike, reading
-from napari_stainseg.io.runs import Runs, by_id, moments
+from napari_stainseg.io.channels import intensities
+from napari_stainseg.io.outlines import outline_measures
+from napari_stainseg.io.runs import NO_RUNS, Runs, by_id, moments
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.io.tables import safe_cell
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 Columns = dict[str, NDArray[Any]]
@@ -21,13 +25,15 @@ Columns = dict[str, NDArray[Any]]
 _RECORD_KEY = "napari-stainseg"
 
 
-def measure(runs: Runs, mpp: float | None) -> Columns:
-    """Return each id's place, size and shape, in microns; in pixels if their size is unknown.
+def measure(runs: Runs, mpp: float | None, slide: Slide | None = None) -> Columns:
+    """Return each id's place, size and shape, and with a slide its intensities.
 
-    The axes are those of the ellipse with the same second moments.
+    Lengths are in microns, or in pixels if their size is unknown. The axes are those of the
+    ellipse with the same second moments.
     """
     runs, ends = by_id(runs)
     area, row, column, down, across, both = moments(runs, ends)
+    perimeter, enclosed, diameter = outline_measures(runs, ends)
     middle, half_gap = (down + across) / 2, np.hypot((down - across) / 2, both)
     major, minor = 4 * np.sqrt(middle + half_gap), 4 * np.sqrt(np.maximum(middle - half_gap, 0))
     unit, size = ("px", 1) if mpp is None else ("um", mpp)
@@ -35,35 +41,66 @@ def measure(runs: Runs, mpp: float | None) -> Columns:
         f"x_{unit}": column * size,
         f"y_{unit}": row * size,
         f"area_{unit}2": area * size**2,
+        f"perimeter_{unit}": perimeter * size,
+        f"max_diameter_{unit}": diameter * size,
         f"major_axis_{unit}": major * size,
         f"minor_axis_{unit}": minor * size,
         "eccentricity": np.sqrt(1 - (minor / major) ** 2),
+        "circularity": 4 * np.pi * enclosed / perimeter**2,
+        **(intensities(runs, ends, slide) if slide else {}),
     }
     return {"id": runs[ends[:-1], 0], **{name: each.round(4) for name, each in figures.items()}}
 
 
-def write_nucleus_table(path: Path, nuclei: Iterable[Runs], record: dict[str, Any]) -> None:
+def write_nucleus_table(
+    path: Path,
+    nuclei: Iterable[Runs],
+    record: dict[str, Any],
+    slide: Slide | None,
+    classes: Mapping[int, str],
+) -> None:
     """Write the table. Parquet holds the record, and CSV a digest of its recipe in each row."""
-    nothing = measure(np.zeros((0, 4), np.int32), record["mpp"])
-    parts = (measure(runs, record["mpp"]) for runs in nuclei)
-    if path.suffix.lower() == ".parquet":
-        arrow, parquet = _arrow()
-        schema = arrow.table(nothing).schema.with_metadata({_RECORD_KEY: json.dumps(record)})
-        with parquet.ParquetWriter(path, schema) as writer:
-            for part in parts:
-                writer.write_table(arrow.table(part))
-        return
     recipe = record.get("recipe")
     digest = f"sha-{hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:10]}" if recipe else ""
+
+    def columns(runs: Runs) -> Columns:
+        found = measure(runs, record["mpp"], slide)
+        if classes:
+            found["class"] = np.array([classes.get(each, "") for each in found["id"].tolist()], str)
+        if path.suffix.lower() == ".csv":
+            found["recipe"] = np.full(len(found["id"]), digest)
+        return found
+
+    write_columns(path, map(columns, chain([NO_RUNS], nuclei)), record)
+
+
+def write_columns(path: Path, parts: Iterable[Columns], record: dict[str, Any]) -> None:
+    """Write one or more parts of a table, as they come. In CSV, NaN is an empty cell."""
+    first = next(rest := iter(parts))
+    if path.suffix.lower() == ".parquet":
+        arrow, parquet = _arrow()
+        schema = arrow.table(first).schema.with_metadata({_RECORD_KEY: json.dumps(record)})
+        with parquet.ParquetWriter(path, schema) as writer:
+            for part in chain([first], rest):
+                writer.write_table(arrow.table(part))
+        return
     with path.open("w", encoding="utf-8", newline="") as file:
-        rows = (zip(*(each.tolist() for each in part.values()), strict=True) for part in parts)
         lines = csv.writer(file)
-        lines.writerow([*nothing, "recipe"])
-        lines.writerows((*row, digest) for row in chain.from_iterable(rows))
+        lines.writerow(map(safe_cell, first))
+        for part in chain([first], rest):
+            lines.writerows(zip(*map(_cells, part.values()), strict=True))
+
+
+def _cells(values: NDArray[Any]) -> list[Any]:
+    if values.dtype.kind in "UO":
+        return list(map(safe_cell, values.tolist()))
+    if values.dtype == np.float32:  # as doubles they would show nine digits of noise
+        return np.where(np.isnan(values), "", values.astype(str)).tolist()
+    return [each if each == each else "" for each in values.tolist()]
 
 
 def read_nucleus_table(path: PathLike) -> Columns:
-    """Read the numbers of a table that we wrote."""
+    """Read a table that we wrote."""
     with reading(path, "a table of nuclei") as file:
         if file.suffix.lower() == ".parquet":
             table = _arrow()[1].read_table(file)

@@ -15,6 +15,8 @@ from napari_stainseg.tasks import map_ahead
 Runs = NDArray[np.int32]
 """(N, 4): id, row, first column, and the column after the last."""
 
+NO_RUNS: Runs = np.zeros((0, 4), np.int32)
+
 _BLOCK = 2048
 
 
@@ -32,12 +34,25 @@ def painted(runs: Runs, box: Region) -> Labels:
     return labels
 
 
+def thinned(runs: Runs, step: int) -> Runs:
+    """Return the runs on the grid that has every `step`-th row and column."""
+    if step == 1:
+        return runs
+    kept = runs[runs[:, 1] % step == 0]
+    kept[:, 1:] = -(-kept[:, 1:] // step)
+    return kept[kept[:, 3] > kept[:, 2]]
+
+
+def touching(runs: Runs, box: Region) -> NDArray[np.bool_]:
+    """Mark the runs that have a pixel in a box."""
+    _, rows, starts, stops = runs.T
+    return (rows >= box.top) & (rows < box.bottom) & (stops > box.left) & (starts < box.right)
+
+
 def by_id(runs: Runs) -> tuple[Runs, NDArray[np.intp]]:
     """Sort runs by id, and return them with where each id starts, and where the last ends."""
     runs = runs[np.argsort(runs[:, 0], kind="stable")]
-    return runs, np.flatnonzero(np.diff(runs[:, 0], prepend=0, append=0)) if len(
-        runs
-    ) else np.zeros(1, np.intp)
+    return runs, np.flatnonzero(np.diff(runs[:, 0], prepend=0, append=-1))
 
 
 def moments(runs: Runs, ends: NDArray[np.intp]) -> NDArray[np.float64]:

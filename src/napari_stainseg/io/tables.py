@@ -1,6 +1,7 @@
 """Tables as CSV, from and for spreadsheets."""
 
 import csv
+import io
 import math
 from collections.abc import Iterable, Sequence
 
@@ -45,10 +46,27 @@ def write_table(
         atomic_write(path, overwrite=overwrite) as temporary,
         temporary.open("w", encoding="utf-8", newline="") as file,
     ):
-        csv.writer(file).writerows([header, *([_cell(value) for value in row] for row in rows)])
+        csv.writer(file).writerows([header, *([safe_cell(value) for value in row] for row in rows)])
 
 
-def _cell(value: object) -> object:
+def table_text(rows: Iterable[Sequence[object]], delimiter: str) -> str:
+    """Return rows as `write_table` would write them, for the clipboard."""
+    text = io.StringIO()
+    cells = ([safe_cell(value) for value in row] for row in rows)
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(cells)
+    return text.getvalue()
+
+
+def decimal_number(text: str, what: str) -> float:
+    """Read a number, with a decimal point or a comma."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise FileError(f"{what}, '{text}', is not a number.") from None
+
+
+def safe_cell(value: object) -> object:
+    """Shorten a float, blank a NaN, and keep text from being taken for a formula."""
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):

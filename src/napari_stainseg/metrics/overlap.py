@@ -101,6 +101,19 @@ def detection_f1(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).detection_f1
 
 
+def error_map(truth: Any, labels: Any) -> NDArray[np.uint8]:
+    """Mark with 1 the true nuclei that were missed, and with 2 the extra ones that were found.
+
+    Both lack a match of IoU above 0.5. Where they overlap, the missed one shows.
+    """
+    truth, labels = _checked(truth, labels)
+    pairs = _overlaps(truth, labels)
+    matched = pairs.shared / pairs.union > 0.5
+    errors = np.isin(labels, np.delete(pairs.predicted_ids, pairs.predicted[matched])) * np.uint8(2)
+    errors[np.isin(truth, np.delete(pairs.true_ids, pairs.true[matched]))] = 1
+    return errors
+
+
 def _ratio(part: Any, whole: Any) -> float:
     return float(part / whole) if whole else math.nan
 
@@ -115,8 +128,10 @@ def _aji(pairs: "_Overlaps") -> float:
 
 
 class _Overlaps(NamedTuple):
-    """Each nucleus's area, and one entry per overlapping pair, which indexes the areas."""
+    """Each nucleus's id and area, and one entry per overlapping pair, which indexes those."""
 
+    true_ids: Counts
+    predicted_ids: Counts
     true_areas: Counts
     predicted_areas: Counts
     true: Counts
@@ -143,12 +158,15 @@ def _overlaps(truth: Any, labels: Any) -> _Overlaps:
     pairs, run_pair = np.unique(keys[starts], return_inverse=True)
     sizes = np.bincount(run_pair, np.diff(starts, append=keys.size)).astype(np.int64)
 
-    def areas(ids: Counts) -> tuple[Counts, Counts]:
-        _, index = np.unique(np.append(ids, 0), return_inverse=True)
-        return np.bincount(index[:-1], sizes)[1:].astype(np.int64), index[:-1] - 1
+    def nuclei(ids: Counts) -> tuple[Counts, Counts, Counts]:
+        distinct, index = np.unique(np.append(ids, 0), return_inverse=True)
+        return distinct[1:], np.bincount(index[:-1], sizes)[1:].astype(np.int64), index[:-1] - 1
 
-    (true_areas, true), (predicted_areas, predicted) = areas(pairs >> 32), areas(pairs & 0xFFFFFFFF)
+    true_ids, true_areas, true = nuclei(pairs >> 32)
+    predicted_ids, predicted_areas, predicted = nuclei(pairs & 0xFFFFFFFF)
     both = (true >= 0) & (predicted >= 0)
     true, predicted, shared = true[both], predicted[both], sizes[both]
     union = true_areas[true] + predicted_areas[predicted] - shared
-    return _Overlaps(true_areas, predicted_areas, true, predicted, shared, union)
+    return _Overlaps(
+        true_ids, predicted_ids, true_areas, predicted_areas, true, predicted, shared, union
+    )

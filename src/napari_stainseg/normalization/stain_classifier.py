@@ -11,7 +11,7 @@ from napari_stainseg.color.sample import ColorSample, thin
 from napari_stainseg.color.spaces import Floats, to_density
 from napari_stainseg.color.stains import RUIFROK_STAINS
 from napari_stainseg.errors import ImageError
-from napari_stainseg.io.labels import read_labels
+from napari_stainseg.io.labels import read_classes
 from napari_stainseg.io.opening import as_slide
 from napari_stainseg.normalization.stains import densities
 from napari_stainseg.pixels import Rgb, as_labels
@@ -67,7 +67,7 @@ class StainClassifier(Document):
         samples, marked = [], []
         for image, label in zip(images, labels, strict=True):
             pixels = as_slide(image).read()
-            classes = as_labels(label) if hasattr(label, "shape") else read_labels(label)
+            classes = as_labels(label) if hasattr(label, "shape") else read_classes(label)
             if classes.shape != pixels.shape[:2] or classes.max() > len(CLASSES):
                 raise ImageError(
                     "A label image has its image's size, and holds 1 for hematoxylin, "
@@ -110,8 +110,10 @@ class StainClassifier(Document):
         ]
         answers = np.repeat(np.arange(len(features)) % len(CLASSES), list(map(len, features)))
         regression = LogisticRegression(
-            C=3, solver="newton-cholesky", fit_intercept=False, class_weight="balanced"
-        ).fit(np.vstack(features), answers)
+            solver="newton-cholesky", fit_intercept=False, class_weight="balanced"
+        )
+        # Weights of 3 are C=3, a parameter that newer releases of scikit-learn rename.
+        regression.fit(np.vstack(features), answers, np.full(len(answers), 3.0))
         return cls(palette=palette, component=component, weights=regression.coef_.T)
 
     def descriptor(self, sample: ColorSample) -> float:

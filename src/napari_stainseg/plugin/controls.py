@@ -1,26 +1,141 @@
 """Small widgets that the tabs share. Names and messages are always shown as plain text."""
 
+import html
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtCore import Qt, QTimer, Signal
-from qtpy.QtWidgets import QComboBox, QFileDialog, QLabel, QPushButton, QSizePolicy, QWidget
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QMessageBox,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_stainseg.plugin.session import Session
 
+_PAGE_WIDTH = 384
 
-def text_label(text: str = "", *, large: bool = False) -> QLabel:
-    """Make a wrapping label that never reads its text as markup."""
+
+def text_label(text: str = "", *, bold: bool = False, large: bool = False) -> QLabel:
+    """Make a wrapping label that never reads its text as markup, and never widens its dock."""
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(not large)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    if large:
-        label.setStyleSheet("font-size: 12pt; font-weight: bold;")
+    if bold or large:
+        label.setStyleSheet("font-weight: bold;" + "font-size: 11pt;" * large)
     return label
+
+
+def plain_tooltip(text: str) -> str:
+    """Keep a name in a tooltip, which has no plain-text mode, from being read as markup."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def as_pixmap(pixels: Any) -> QPixmap:
+    """Copy (H, W, 3 or 4) uint8 pixels for drawing."""
+    height, width, channels = pixels.shape
+    kind = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
+    data = np.ascontiguousarray(pixels).tobytes()
+    return QPixmap.fromImage(QImage(data, width, height, channels * width, kind).copy())
+
+
+def row(*parts: QWidget | str, stretch: QWidget | None = None) -> QHBoxLayout:
+    """Lay out widgets and captions left to right. Spare width goes to `stretch`, else to all."""
+    layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        grows = part is stretch if stretch else not isinstance(part, str)
+        layout.addWidget(QLabel(part) if isinstance(part, str) else part, int(grows))
+    return layout
+
+
+def column(*parts: QWidget | QLayout, page: QWidget | None = None) -> QVBoxLayout:
+    """Lay out widgets and rows top to bottom; as a `page`'s own layout, they stay at its top."""
+    layout = QVBoxLayout(page) if page else QVBoxLayout()
+    layout.setContentsMargins(*[4 if page else 0] * 4)
+    layout.setSpacing(5)
+    for part in parts:
+        layout.addWidget(part) if isinstance(part, QWidget) else layout.addLayout(part)
+    if page:
+        layout.addStretch()
+    return layout
+
+
+def scrolling(page: QWidget) -> QScrollArea:
+    """Wrap a page, so that it never forces the window past a laptop's screen."""
+    scroller = QScrollArea()
+    scroller.setWidget(page)
+    scroller.setWidgetResizable(True)
+    scroller.setFrameShape(QScrollArea.Shape.NoFrame)
+    scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    scroller.setMinimumWidth(_PAGE_WIDTH)
+    return scroller
+
+
+class Fold(QWidget):
+    """A heading that shows and hides some controls."""
+
+    toggled = Signal()
+
+    def __init__(self, title: str, *parts: QWidget | QLayout, is_open: bool = False) -> None:
+        super().__init__()
+        self._title, self._body = title, QWidget()
+        self._body.setLayout(column(*parts))
+        self.heading = QPushButton()
+        self.heading.setToolTip("Show or hide this part")
+        self.heading.setStyleSheet(
+            "QPushButton { background: transparent; text-align: left; font-weight: bold;"
+            " padding: 3px 0px; }"
+        )
+        self.heading.clicked.connect(lambda: self.open(not self.is_open))
+        self.setLayout(column(self.heading, self._body))
+        self.open(is_open)
+
+    def open(self, is_open: bool = True) -> None:
+        """Show the controls, or hide them."""
+        self.is_open = is_open
+        self.heading.setText(f"{'▾' if is_open else '▸'} {self._title}")
+        self._body.setVisible(is_open)
+        self.toggled.emit()
+
+
+def check_box(text: str, tooltip: str, on_change: Callable[..., object] | None = None) -> QCheckBox:
+    """Make a check box."""
+    box = QCheckBox(text)
+    box.setToolTip(tooltip)
+    if on_change:
+        box.toggled.connect(on_change)
+    return box
+
+
+def small_button(symbol: str, tooltip: str) -> QPushButton:
+    """Make a button of one character."""
+    button = QPushButton(symbol)
+    button.setToolTip(tooltip)
+    button.setFixedWidth(24)
+    return button
+
+
+def confirm(parent: QWidget, question: str) -> bool:
+    """Ask a question whose answer is yes or no."""
+    answer = QMessageBox.question(parent, "StainSeg", plain_tooltip(question))
+    return answer == QMessageBox.StandardButton.Yes
 
 
 def action_button(
@@ -33,7 +148,7 @@ def action_button(
     return button
 
 
-def debouncer(owner: QWidget, milliseconds: int, action: Callable[[], object]) -> QTimer:
+def debouncer(owner: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
     """Make a timer that acts once its `start` has not been called for a while."""
     timer = QTimer(owner)
     timer.setSingleShot(True)
@@ -114,5 +229,7 @@ class LayerChooser(QComboBox):
         self.clear()
         self.addItems([self._empty if layer is None else layer.name for layer in self._choices])
         self.blockSignals(False)
-        kept = self.layer if self.layer in self._choices else self._choices[0]
+        kept = self.layer
+        if kept not in self._choices:
+            kept = next(filter(self._preferred, layers), self._choices[0])
         self.choose(next(filter(self._preferred, new), kept))

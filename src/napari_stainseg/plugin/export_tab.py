@@ -1,29 +1,32 @@
 """The Export tab: masks and the recipe."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from napari.layers import Image, Labels
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QVBoxLayout, QWidget
+from napari.layers import Labels
+from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_stainseg.errors import OptionError
-from napari_stainseg.files import check_not_an_input
 from napari_stainseg.io.label_image import WRITABLE_SUFFIXES
-from napari_stainseg.io.labels import label_image
 from napari_stainseg.io.pyramids import IMAGE_SUFFIXES
-from napari_stainseg.plugin import layers
+from napari_stainseg.plugin import layers, masks
 from napari_stainseg.plugin.controls import (
     LayerChooser,
     action_button,
-    file_filter,
+    ask_to_open,
+    column,
     narrow_combo,
+    row,
     text_label,
 )
+from napari_stainseg.plugin.saving import Saver
 from napari_stainseg.plugin.session import Session
-from napari_stainseg.plugin.writers import own_labels
-from napari_stainseg.region import Region
+from napari_stainseg.workflows.batch import run_command
+from napari_stainseg.workflows.library import slide_key
+from napari_stainseg.workflows.recipe import Recipe
 
 _FORMATS = {
     "QuPath GeoJSON": (".geojson", "Outlines in the slide's own coordinates, for QuPath."),
@@ -32,8 +35,8 @@ _FORMATS = {
     "OME-TIFF": (".ome.tif", "The same as a pyramid, for whole slides."),
     "OME-Zarr": (".ome.zarr", "The same as a pyramid in a folder, for whole slides."),
     "ImageScope XML": (".xml", "Outlines for ImageScope, in which it has not been tested."),
-    "CSV table": (".csv", "Each nucleus's place, size and shape, in microns."),
-    "Parquet table": (".parquet", "Each nucleus's place, size and shape, in microns."),
+    "CSV table": (".csv", "Each nucleus's place, size, shape and stain."),
+    "Parquet table": (".parquet", "Each nucleus's place, size, shape and stain."),
 }
 
 
@@ -42,17 +45,15 @@ class ExportTab(QWidget):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session = session
-        self.job = session.new_job("Writing")
-        self._folder = Path()
+        self._session, self._saver = session, Saver(session, self)
+        self.load_job = session.new_job("Reading the recipe")
+        self._saved: tuple[Recipe, Path] | None = None
         self.mask = LayerChooser(
             session.viewer,
             layers.is_mask,
             tooltip="The Labels layer to write",
             empty="Segment a view first",
-            preferred=lambda layer: bool(
-                {layers.RESULT_KEY, layers.LABELS_KEY} & layer.metadata.keys()
-            ),
+            preferred=layers.is_result,
         )
         self.format = narrow_combo("The kind of file to write")
         explanation = text_label()
@@ -60,91 +61,100 @@ class ExportTab(QWidget):
             lambda title: explanation.setText(_FORMATS[title][1])
         )
         self.format.addItems(list(_FORMATS))
-        self.button = action_button(session, "Export the mask…", "Choose where", self._ask_for_mask)
-        self.recipe_button = action_button(
-            session,
-            "Save the recipe…",
-            "The references, method and model, for 'stainseg run' or Python",
-            self._ask_for_recipe,
-        )
-        self.slide_button = action_button(
-            session,
+        button = partial(action_button, session)
+        self.button = button("Export the nuclei…", "With your corrections", self._ask_for_mask)
+        self.slide_button = button(
             "Export the normalized slide…",
             "The whole image under the chosen method, as OME-TIFF or OME-Zarr",
             self._ask_for_slide,
         )
-        for button in (self.button, self.slide_button, self.recipe_button):
-            self.job.busy_changed.connect(button.setDisabled)
-
-        form = QFormLayout()
-        form.addRow("Mask", self.mask)
-        form.addRow("Format", self.format)
-        layout = QVBoxLayout(self)
-        layout.addLayout(form)
-        layout.addWidget(explanation)
-        layout.addWidget(self.button)
-        layout.addSpacing(12)
-        layout.addWidget(self.slide_button)
-        layout.addWidget(self.recipe_button)
-        layout.addStretch()
+        self.recipe_button = button("Save…", "Save the recipe as a file", self._ask_for_recipe)
+        self.load_button = button("Load…", "Set every tab from a saved recipe", self._load_recipe)
+        self.command_button = button(
+            "Copy the command",
+            "Copy the 'stainseg run' line that applies the recipe to this slide, or to a folder",
+            self._copy_command,
+        )
+        column(
+            text_label("Nuclei", bold=True),
+            row("Layer", self.mask),
+            row("Format", self.format),
+            explanation,
+            self.button,
+            text_label("\nSlide", bold=True),
+            self.slide_button,
+            text_label("\nRecipe", bold=True),
+            text_label(
+                "The references' colors, the method and the model, to repeat on other slides. "
+                "It holds no picture and no slide's name."
+            ),
+            row(self.recipe_button, self.load_button, self.command_button),
+            page=self,
+        )
 
     def _ask_for_mask(self) -> None:
         if self.mask.layer is None:
             raise OptionError("There is no mask to export yet. Segment a view first.")
         title = self.format.currentText()
         write = self._writer(self.mask.layer)
-        self._ask_and_write(title, "nuclei", (_FORMATS[title][0], *WRITABLE_SUFFIXES), write)
+        self._saver.ask(title, "nuclei", (_FORMATS[title][0], *WRITABLE_SUFFIXES), write)
 
-    def _ask_for_recipe(self) -> None:
-        save = self._session.recipe.save
-        self._ask_and_write(
+    def _ask_for_recipe(self, then: Callable[[], None] = lambda: None) -> None:
+        recipe = self._session.recipe
+
+        def remember(path: Path) -> None:
+            self._saved = recipe, path
+            then()
+
+        self._saver.ask(
             "Recipe",
             "recipe",
             (".json",),
-            lambda path, overwrite, progress: save(path, overwrite=overwrite),
+            lambda path, overwrite, progress: recipe.save(path, overwrite=overwrite),
+            remember,
         )
+
+    def _load_recipe(self) -> None:
+        for path in ask_to_open(self, "Load a recipe", (".json",))[:1]:
+
+            def read(progress: object, path: Path = path) -> Recipe:
+                (recipe := Recipe.load(path)).check_model()
+                return recipe
+
+            self.load_job.start(read, partial(self._adopt, path))
+
+    def _adopt(self, path: Path, recipe: Recipe) -> None:
+        self._session.load_recipe(recipe)
+        self._saved = self._session.recipe, path
+        self._session.say(f"Loaded {path.name}.")
+
+    def _copy_command(self) -> None:
+        session, image = self._session, self._session.image
+        if not self._saved or self._saved[0] != session.recipe or not self._saved[1].exists():
+            self._ask_for_recipe(self._copy_command)
+            return
+        path = None if image is None else layers.path_of(image)
+        typed = None if image is None else image.metadata.get(layers.MPP_KEY)
+        QApplication.clipboard().setText(command := run_command(self._saved[1], path, typed))
+        session.say(f"Copied. A folder can take the slide's place:\n{command}")
 
     def _ask_for_slide(self) -> None:
         session, image = self._session, self._session.require_image()
         write = partial(
             session.recipe.normalize_slide, session.slide(image), mpp=session.mpp(image)
         )
-        self._ask_and_write("OME-TIFF", "normalized", (".ome.tif", *IMAGE_SUFFIXES), write)
+        self._saver.ask("OME-TIFF", "normalized", (".ome.tif", *IMAGE_SUFFIXES), write)
 
     def _writer(self, mask: Labels) -> Callable[..., None]:
         """Capture the layer as it is now, with its place on the slide."""
-        if own := own_labels(mask.data, {"metadata": mask.metadata, "multiscale": mask.multiscale}):
-            return own.save
-        labels = mask.data[0] if mask.multiscale else mask.data
-        labels = labels.copy() if isinstance(labels, np.ndarray) else labels
-        image = self._session.require_image()
-        to_image = layers.between(self._session.viewer, mask, image)
-        if not np.allclose(to_image[:2, :2], np.eye(2)):
-            raise OptionError(f"'{mask.name}' is not on the same pixels as '{image.name}'.")
-        region = Region.covering(labels.shape).moved(*np.rint(to_image[:2, 2]).astype(int))
-        origin = self._session.slide(image).scan_origin
-        return label_image(labels, self._session.mpp(image), region, origin).save
+        session, image = self._session, self._session.image
+        labels = masks.own_labels(mask.data, mask.metadata, mask.multiscale)
+        labels = labels or masks.on_image(session, mask, session.require_image())
+        slide = None if image is None else session.slide(image)
 
-    def _ask_and_write(
-        self, title: str, stem: str, suffixes: tuple[str, ...], write: Callable[..., None]
-    ) -> None:
-        suggested = str(self._folder / (stem + suffixes[0]))
-        name, _ = QFileDialog.getSaveFileName(
-            self, "Save", suggested, file_filter(title, suffixes[:1])
-        )
-        if not name:
-            return
-        # The dialog asked before replacing the name that was typed, and no other.
-        confirmed = name.lower().endswith(suffixes)
-        path = Path(name if confirmed else name + suffixes[0])
-        opened = (
-            layer.metadata.get(layers.PATH_KEY) or layer.source.path
-            for layer in self._session.viewer.layers
-            if isinstance(layer, Image)
-        )
-        check_not_an_input(path, *map(Path, filter(None, opened)))
-        self._folder = path.parent
-        self.job.start(
-            lambda progress: write(path, overwrite=confirmed, progress=progress),
-            lambda _: self._session.say(f"Wrote {path.name} in {path.parent}"),
-        )
+        def write(path: Path, **settings: Any) -> None:
+            # A table has intensities only where the image is known to be the one segmented.
+            is_its = slide and labels.provenance.get("slide") == slide_key(slide)
+            (replace(labels, slide=slide) if is_its else labels).save(path, **settings)
+
+        return write

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +24,7 @@ class _CancelledError(BaseException):
 class _Request:
     work: Callable[[Progress], Any]
     deliver: Callable[[Any], None]
+    receive: Callable[[Any], None] | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -37,6 +38,8 @@ class Job(QObject):
     busy_changed = Signal(bool)
     progressed = Signal(float)
     failed = Signal(str)
+    cancelled = Signal()
+    _yielded = Signal(object, object)
     _reported = Signal(object, float)
     _ended = Signal(object, object, str)
 
@@ -47,6 +50,7 @@ class Job(QObject):
         self._preparing: _Request | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="stainseg")
         self._reported.connect(self._on_reported)
+        self._yielded.connect(self._on_yielded)
         self._ended.connect(self._on_ended)
 
     @property
@@ -56,11 +60,23 @@ class Job(QObject):
 
     def start(self, work: Callable[[Progress], Any], deliver: Callable[[Any], None]) -> None:
         """Run `work` in place of any earlier request, then `deliver` on the GUI thread."""
+        self._replace(_Request(work, deliver))
+
+    def stream(
+        self,
+        work: Callable[[Progress], Iterator[Any]],
+        receive: Callable[[Any], None],
+        finish: Callable[[], None],
+    ) -> None:
+        """Like `start`, for work that yields parts: the GUI thread receives each as it comes."""
+        self._replace(_Request(work, lambda _: finish(), receive))
+
+    def _replace(self, request: _Request) -> None:
         for earlier in filter(None, (self._current, self._preparing)):
             earlier.cancelled.set()
-        self._current = _Request(work, deliver)
+        self._current = request
         self.busy_changed.emit(True)
-        self._thread.submit(self._run, self._current)
+        self._thread.submit(self._run, request)
 
     def prepare(self, work: Callable[[Progress], Any]) -> None:
         """Run `work` quietly, for its side effects, until it ends or `start` needs the thread."""
@@ -73,6 +89,7 @@ class Job(QObject):
             self._current.cancelled.set()
             self._current = None
             self.busy_changed.emit(False)
+            self.cancelled.emit()
 
     def _run(self, request: _Request) -> None:
         def progress(fraction: float) -> None:
@@ -88,6 +105,9 @@ class Job(QObject):
         try:
             progress(0)
             result = request.work(progress)
+            for part in result if request.receive else ():
+                progress(0)
+                self._yielded.emit(request, part)
         except _CancelledError:
             return
         except Exception as error:
@@ -99,6 +119,10 @@ class Job(QObject):
         if request is self._current:
             self.progressed.emit(fraction)
 
+    def _on_yielded(self, request: _Request, part: Any) -> None:
+        if request is self._current and request.receive:
+            request.receive(part)
+
     def _on_ended(self, request: _Request, result: Any, problem: str) -> None:
         if request is not self._current:
             return
@@ -107,8 +131,8 @@ class Job(QObject):
         if not problem:
             try:
                 request.deliver(result)
-            except StainSegError as error:
-                problem = str(error)
+            except Exception as error:
+                problem = explain(error)
         if problem:
             self.failed.emit(problem)
 

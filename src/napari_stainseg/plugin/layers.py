@@ -1,6 +1,7 @@
 """Between napari's layers and the library's slides: kinds, geometry and pixel size."""
 
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from napari.utils import CyclicLabelColormap
 from numpy.typing import NDArray
 
 from napari_stainseg.errors import OptionError
+from napari_stainseg.io.label_image import LabelImage
+from napari_stainseg.io.planes import ArrayPlane
 from napari_stainseg.io.slide import Slide, plausible_mpp
 from napari_stainseg.region import Region
 
@@ -20,7 +23,10 @@ SLIDE_KEY = "stainseg_slide"
 PATH_KEY = "stainseg_path"
 RESULT_KEY = "stainseg_result"
 TRUTH_KEY = "stainseg_truth"
-PREVIEW_KEY = "stainseg_preview"
+EDITING_KEY = "stainseg_editing"
+CLASSES_KEY = "stainseg_classes"
+TISSUE_KEY = "stainseg_tissue"
+MPP_KEY = "stainseg_mpp"
 VIEW_KEY = "stainseg_view"
 LABELS_KEY = "stainseg_labels"
 
@@ -35,14 +41,23 @@ _FAR = 1 << 20
 """Measuring a scale over a long baseline keeps a large translation from rounding it."""
 
 
-def is_rgb_image(layer: Layer) -> bool:
-    """Tell a user's single RGB image. Some readers give it leading axes of length 1."""
+def is_flat_image(layer: Layer) -> bool:
+    """Tell a user's single image, grey or RGB. Some readers give it leading axes of length 1."""
     return (
         isinstance(layer, Image)
-        and layer.rgb
-        and layer.metadata.keys().isdisjoint((PREVIEW_KEY, VIEW_KEY))
-        and all(side == 1 for side in layer.data.shape[:-3])
+        and VIEW_KEY not in layer.metadata
+        and all(side == 1 for side in layer.data.shape[: layer.ndim - 2])
     )
+
+
+def is_rgb_image(layer: Layer) -> bool:
+    """Tell a user's single RGB image."""
+    return is_flat_image(layer) and layer.rgb
+
+
+def is_nuclei(layer: Layer) -> bool:
+    """Tell a mask that is not of tissue classes."""
+    return is_mask(layer) and TISSUE_KEY not in layer.metadata
 
 
 def is_mask(layer: Layer) -> bool:
@@ -52,11 +67,65 @@ def is_mask(layer: Layer) -> bool:
 
 def is_editable_mask(layer: Layer) -> bool:
     """Tell a single-scale 2-D Labels layer."""
-    return is_mask(layer) and not layer.multiscale
+    return is_nuclei(layer) and not layer.multiscale
+
+
+def is_result(layer: Layer) -> bool:
+    """Tell labels that we made or opened."""
+    return not layer.metadata.keys().isdisjoint((RESULT_KEY, LABELS_KEY))
+
+
+def path_of(layer: Layer) -> Path | None:
+    """Return the file that a layer came from."""
+    path = layer.metadata.get(PATH_KEY) or layer.source.path
+    return Path(path) if path else None
+
+
+def bounds(layer: Layer) -> Region:
+    """Return the whole of an image or of labels, in its finest pixels."""
+    shape = layer.data.shape
+    return Region.covering(shape[-3:] if getattr(layer, "rgb", False) else shape[-2:])
+
+
+def stored_labels(metadata: dict[str, Any], shape: tuple[int, ...]) -> LabelImage | None:
+    """Return what we put in a layer of this shape, with its place, recipe and corrections."""
+    stored = metadata.get(LABELS_KEY) or metadata.get(TISSUE_KEY)
+    if editing := metadata.get(EDITING_KEY):
+        stored = editing.corrections.labels()
+    elif result := metadata.get(RESULT_KEY):
+        stored = result.as_label_image()
+    return stored if stored and stored.region.shape == tuple(shape) else None
+
+
+def current_labels(layer: Labels) -> LabelImage | None:
+    """Return the `stored_labels` of a layer."""
+    return stored_labels(layer.metadata, layer.data.shape)
+
+
+def refill(layer: Labels, data: Any) -> None:
+    """Replace a layer's labels. napari's own undo would put back ids that are gone."""
+    layer.data = data
+    layer._reset_history()
+
+
+def add_quietly(viewer: ViewerModel, layer: Layer) -> None:
+    """Add a layer, and leave the user's own the active one."""
+    active = viewer.layers.selection.active
+    viewer.layers._activate_on_insert = False
+    try:
+        viewer.add_layer(layer)
+    finally:
+        viewer.layers._activate_on_insert = True
+    viewer.layers.selection.active = active
+
+
+def warm_up(labels: Any) -> None:
+    """Have napari compile its loops for drawing labels, which it would do on the GUI thread."""
+    NUCLEUS_COLORS.map(labels)
 
 
 def slide_of(layer: Image) -> Slide:
-    """Return an RGB layer's pixels as a slide, without reading any."""
+    """Return an image layer's pixels as a slide, without reading any."""
     levels = list(layer.data) if layer.multiscale else [layer.data]
     slide: Slide | None = layer.metadata.get(SLIDE_KEY)
     # Our reader's own slide is quicker than dask, as long as the layer still shows it.
@@ -66,7 +135,11 @@ def slide_of(layer: Image) -> Slide:
         import dask.array
 
         levels = [dask.array.asarray(level)[(0,) * (layer.ndim - 2)] for level in levels]
-    return Slide.from_arrays(*levels)
+    return (
+        Slide.from_arrays(*levels)
+        if layer.rgb
+        else Slide(list(map(ArrayPlane, levels)), is_rgb=False)
+    )
 
 
 def pixel_size(layer: Layer) -> float | None:
@@ -108,7 +181,7 @@ def placement(
 
 
 def place(layer: Layer, settings: dict[str, Any]) -> None:
-    """Apply a `placement`. Each change redraws, so settings that already hold are skipped."""
+    """Apply a `placement`, or other settings. Those that hold are skipped, as each redraws."""
     for name, value in settings.items():
         current = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
         if not np.array_equal(current, value):
@@ -136,7 +209,22 @@ def covering_region(image: Layer, to_image: Affine, points: NDArray[Any]) -> Reg
     """Return the box of an image's pixels that holds (N, 2) points of another frame."""
     edges = (points @ to_image[:2, :2].T + to_image[:2, 2] + 0.5).round(6)
     start, stop = np.floor(edges.min(0)).astype(int), np.ceil(edges.max(0)).astype(int)
-    return Region(*start, *stop) & Region.covering(image.data.shape[-3:])
+    return Region(*start, *stop) & bounds(image)
+
+
+def field_of_view(viewer: ViewerModel, image: Layer) -> tuple[Any, float]:
+    """Return the middle of the view in an image's pixels, and the side of a square as large."""
+    center = np.array(viewer.scene.camera.center[-2:])[np.argsort(viewer.dims.displayed[-2:])]
+    side = np.sqrt(np.prod(viewer.canvas.viewbox_size(viewer.layers)))
+    middle = (np.linalg.inv(to_world(viewer, image)) @ (*center, 1))[:2] + 0.5
+    return middle, side * pixels_per_screen_pixel(viewer, image)
+
+
+def look_at(viewer: ViewerModel, layer: Layer, point: Any, span: float) -> None:
+    """Center the canvas on a layer's pixel, with `span` of them across its shorter side."""
+    to_canvas, camera = to_world(viewer, layer), viewer.scene.camera
+    camera.center = tuple((to_canvas @ (*point, 1))[np.argsort(viewer.dims.displayed[-2:])])
+    camera.zoom = min(viewer.canvas.viewbox_size(viewer.layers)) / span / _spacing(to_canvas)
 
 
 def pixels_per_screen_pixel(viewer: ViewerModel, image: Layer) -> float:

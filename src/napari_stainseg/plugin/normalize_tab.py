@@ -1,117 +1,125 @@
 """The Normalize tab: every method side by side, with its scores."""
 
+import math
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import (
-    QFormLayout,
-    QGroupBox,
-    QPushButton,
-    QScrollArea,
-    QSizePolicy,
-    QStackedLayout,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
 
-from napari_stainseg.errors import StainSegError
-from napari_stainseg.normalization.registry import METHODS, make_normalizers
-from napari_stainseg.plugin import layers
-from napari_stainseg.plugin.controls import debouncer, narrow_combo, text_label
+from napari_stainseg.errors import OptionError
+from napari_stainseg.io.tables import table_text, write_table
+from napari_stainseg.normalization.registry import METHODS, make_normalizer, make_normalizers
+from napari_stainseg.plugin.comparing import Comparing
+from napari_stainseg.plugin.controls import (
+    Fold,
+    action_button,
+    check_box,
+    column,
+    debouncer,
+    narrow_combo,
+    row,
+    text_label,
+)
 from napari_stainseg.plugin.option_form import option_form
+from napari_stainseg.plugin.plot_view import PlotView
+from napari_stainseg.plugin.saving import Saver
 from napari_stainseg.plugin.score_table import ScoreTable
 from napari_stainseg.plugin.session import Session
-from napari_stainseg.plugin.side_by_side import SideBySide
 from napari_stainseg.plugin.stain_layers import StainLayers
 from napari_stainseg.progress import Progress
-from napari_stainseg.workflows.comparison import Comparison, Preview, warm_up
-from napari_stainseg.workflows.scores import SCORE_ADVICE, Scores, method_title
+from napari_stainseg.workflows import scores
+from napari_stainseg.workflows.comparison import Comparison
+from napari_stainseg.workflows.scores import ORIGINAL, figure_text, method_title, score_cells
 
-_PAN_MILLISECONDS = 120
-_MARGIN = 0.25
-"""The share of the view that is drawn beyond each edge, so that a short pan shows no gap."""
+_METHOD_HEADING = {"Method": "Click a method to choose it; untick it to hide it."}
+_COLOR_HEADINGS = _METHOD_HEADING | dict(
+    zip(scores.SCORE_TITLES[1:], scores.SCORE_EXPLANATIONS, strict=True)
+)
+_COUNT_HEADING = _METHOD_HEADING | {"Nuclei": "How many the default model finds in the view."}
+_DICE_HEADINGS = _COUNT_HEADING | {
+    "Dice": "Overlap with the truth, where it is known: 1 is perfect."
+}
+_AGREEMENT_HEADINGS = _COUNT_HEADING | {
+    "Agreement": "Overlap with what is found without normalizing. It does not say which is right: "
+    "for that, choose a truth in the Segment tab."
+}
+_IN_VIEW, _ON_SLIDE, _NUCLEI = "Colors in view", "Colors of the whole slide", "Nuclei found in view"
 
 
 class NormalizeTab(QWidget):
-    """Fits once per slide and reference, and after that only redraws as the view moves."""
+    """Chooses the recipe's method and its options, by eye and by number."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._viewer = session, session.viewer
-        self.grid = SideBySide(self._viewer)
-        self.fit_job = session.new_job("Fitting on the slide")
-        self.preview_job = session.new_job("Drawing the view")
+        self._session, self._saver = session, Saver(session, self)
+        self.comparing = Comparing(session, self)
+        self.wall = self.comparing.wall
         self._normalizers = make_normalizers(METHODS)
-        self._reference = session.recipe.reference
-        self._comparison: Comparison | None = None
-        self._view_scores: list[Scores] = []
-        self._slide_scores: list[Scores] = []
-        self._after_pan = debouncer(self, _PAN_MILLISECONDS, self._redraw)
-        self._after_edit = debouncer(self, 30, self._fit)
-        self._after_fit = debouncer(self, 0, self._stop_if_nothing_shown)
-        self._after_layers_changed = debouncer(self, 0, self.stop)
+        self._after_figures = debouncer(self, 30, self._show_figures)
         self._create_controls()
-        self.fit_job.prepare(warm_up)
+        self._lay_out()
 
+        self.comparing.changed.connect(self._on_figures_changed)
+        self.comparing.finished.connect(self._plot)
+        self.wall.clicked.connect(self._choose)
+        self.wall.double_clicked.connect(lambda: self.swipe.toggle())
+        self.wall.escaped.connect(lambda: self.swipe.toggle() if self.wall.swiping else self.stop())
         session.recipe_changed.connect(self._on_recipe_changed)
         session.image_changed.connect(self._on_image_changed)
         session.layers_needed.connect(self.stop)
-        for job in (self.fit_job, self.preview_job):
-            job.busy_changed.connect(lambda: self._after_fit.start())
-        camera, layer_events = self._viewer.scene.camera, self._viewer.layers.events
-        for moved in (camera.events.center, camera.events.zoom, self._viewer.canvas.events.size):
-            moved.connect(self._on_view_moved)
-        layer_events.inserted.connect(self._on_layer_inserted)
-        layer_events.removed.connect(self._on_layer_removed)
+        session.viewer.layers.events.inserted.connect(self._on_layer_inserted)
+        self._on_recipe_changed()
+        self._show_figures()
 
     def _create_controls(self) -> None:
+        button = partial(action_button, self._session)
         self.toggle = QPushButton("Compare side by side")
-        self.toggle.setToolTip("Show the view under each method. Leaving puts your layers back")
+        self.toggle.setToolTip("Show the view under each method. Your layers stay as they are")
         self.toggle.setCheckable(True)
         self.toggle.toggled.connect(self._on_toggled)
-        self.scope = narrow_combo("Score the tissue in view, or a sample of the whole slide")
-        self.scope.addItems(["Tissue in view", "Whole slide"])
-        self.scope.currentIndexChanged.connect(self._show_scores)
+        self.swipe = check_box(
+            "Swipe", "Drag a divider between the original and the chosen method", self._on_swipe
+        )
+        self.scope = narrow_combo("Score the colors, or see whether normalizing helps segmentation")
+        self.scope.addItems([_IN_VIEW, _ON_SLIDE, _NUCLEI])
+        self.scope.currentIndexChanged.connect(self._compare_ticked)
         self.table = ScoreTable()
-        self.table.ticks_changed.connect(self._on_view_moved)
+        self.table.ticks_changed.connect(self._compare_ticked)
+        self.table.method_clicked.connect(self._choose)
+        self.copy_button = button("Copy", "Copy the table, to paste into a spreadsheet", self._copy)
+        self.save_button = button("Save CSV…", "Save the table", self._save_table)
+        self.figure_button = button(
+            "Save figure…", "Save the panels with a scale bar and their scores", self._save_figure
+        )
         self.stain_layers = StainLayers(self._session)
+        self.plots = PlotView(
+            self._session, 300, "The whole slide's tissue: before, after, and the reference's"
+        )
+        self.forms: dict[str, Any] = {}
 
-        self.forms = {
-            name: option_form(normalizer, partial(self._on_options_changed, name))
-            for name, normalizer in self._normalizers.items()
-        }
-        self._options_box = QGroupBox()
-        self._options_box.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        self._form_stack = QStackedLayout(self._options_box)
-        for form in self.forms.values():
-            self._form_stack.addWidget(form.native)
-        self.table.itemSelectionChanged.connect(self._on_row_selected)
-        self.table.selectRow(self.table.names.index(self._session.recipe.method))
-
-        scope_row = QFormLayout()
-        scope_row.addRow("Scores for", self.scope)
-        page = QWidget()
-        layout = QVBoxLayout(page)
-        layout.addWidget(self.toggle)
-        layout.addLayout(scope_row)
-        layout.addWidget(self.table)
-        layout.addWidget(text_label(f"{SCORE_ADVICE} Click a row to choose its method."))
-        layout.addWidget(self._options_box)
-        layout.addWidget(self.stain_layers)
-        layout.addStretch(1)
-        # Without scrolling, the tall table would force the window past a laptop's screen.
-        scroller = QScrollArea()
-        scroller.setWidget(page)
-        scroller.setWidgetResizable(True)
-        scroller.setFrameShape(QScrollArea.Shape.NoFrame)
-        QStackedLayout(self).addWidget(scroller)
+    def _lay_out(self) -> None:
+        self._chosen_title, self._form_holder = text_label(bold=True), QVBoxLayout()
+        self._explanations = text_label()
+        self.plot_fold = Fold("Hue and stain plots", self.plots)
+        self.plot_fold.toggled.connect(self._plot)
+        saving = row(self.copy_button, self.save_button, self.figure_button)
+        column(
+            row(self.toggle, self.swipe, stretch=self.toggle),
+            row("Scores", self.scope),
+            self.table,
+            row(self._chosen_title, self.stain_layers.normalized_button),
+            self._form_holder,
+            Fold("What the scores mean", self._explanations),
+            self.plot_fold,
+            Fold("Save, and more layers", saving, self.stain_layers),
+            page=self,
+        )
 
     @property
     def is_settled(self) -> bool:
         """Whether the previews and scores match the view and the recipe."""
-        timers = self._after_pan, self._after_edit, self._after_layers_changed
-        waiting = any(timer.isActive() for timer in timers)
-        return not (waiting or self.fit_job.busy or self.preview_job.busy)
+        return self.comparing.is_settled and not self._after_figures.isActive()
 
     def start(self) -> None:
         """Enter the comparison, if there is an image to compare."""
@@ -123,135 +131,127 @@ class NormalizeTab(QWidget):
 
     def _on_toggled(self, comparing: bool) -> None:
         self.toggle.setText("Leave the comparison" if comparing else "Compare side by side")
-        if comparing:
-            if not self._session.attempt(self._session.require_image):
-                self.stop()
-            elif self._comparison is None:
-                self._fit()
-            else:
-                self._redraw()
-            return
-        self.fit_job.cancel()
-        self.preview_job.cancel()
-        self.grid.close()
-        self._view_scores = []
-        self._show_scores()
-
-    def _stop_if_nothing_shown(self) -> None:
-        """After a cancel or an error, do not leave the grid showing an outdated fit."""
-        if self.is_settled and (self._comparison is None or not self.grid.is_open):
+        if not comparing:
+            self.swipe.setChecked(False)
+            self.comparing.close()
+        elif not self._session.attempt(self.comparing.open):
             self.stop()
 
+    def _on_swipe(self, swiping: bool) -> None:
+        self.wall.swiping = swiping
+        if swiping:
+            self.toggle.setChecked(True)
+        self._compare_ticked()
+
     def _on_image_changed(self) -> None:
-        self._forget_fit()
-        self._show_scores()
-        if self.toggle.isChecked():
-            self._after_layers_changed.start()
+        self.stop()
+        self.comparing.forget_slide()
+        self.plots.plot(None)
 
-    def _on_layer_inserted(self, event: Any) -> None:
-        # The list must not be edited from inside its own event, hence the timer.
-        if self.grid.is_open and layers.PREVIEW_KEY not in event.value.metadata:
-            self._after_layers_changed.start()
+    def _on_layer_inserted(self) -> None:
+        self.stop()
 
-    def _on_layer_removed(self, event: Any) -> None:
-        if event.value in self.grid.cells.values():
-            self._after_layers_changed.start()
-
-    def _on_recipe_changed(self) -> None:
-        if self._session.recipe.reference is not self._reference:
-            self._reference = self._session.recipe.reference
-            self._forget_fit()
-            self._after_edit.start()
+    def _choose(self, method: str) -> None:
+        if method in METHODS and method != self._session.recipe.method:
+            self._session.edit_recipe(method=method, options=self._normalizers[method])
+            self._session.say(self._normalizers[method].lacks)
+        self.table.select(self._session.recipe.method)
 
     def _on_options_changed(self, method: str, options: dict[str, Any]) -> None:
-        if self._session.attempt(lambda: self._session.edit_recipe(method=method, options=options)):
-            self._normalizers[method] = self._session.recipe.options
-            self._forget_fit()
-            self._after_edit.start()
+        def edit() -> None:
+            kept = dict(self._normalizers[method])
+            self._normalizers[method] = normalizer = make_normalizer(method, **kept | options)
+            self._session.edit_recipe(method=method, options=normalizer)
 
-    def _on_row_selected(self) -> None:
-        rows = self.table.selectionModel().selectedRows()
-        method = self.table.names[rows[0].row()] if rows else None
-        if method not in METHODS:
-            self.table.selectRow(self.table.names.index(self._session.recipe.method))
+        self._session.attempt(edit)
+
+    def _on_recipe_changed(self) -> None:
+        method, options = self._session.recipe.method, self._session.recipe.options
+        if options != self._normalizers[method]:  # set elsewhere, as by loading a recipe
+            self._normalizers[method] = options
+            if outdated := self.forms.pop(method, None):
+                outdated.native.hide()
+        if method not in self.forms:
+            self.forms[method] = option_form(options, partial(self._on_options_changed, method))
+            self._form_holder.addWidget(self.forms[method].native)
+        for name, form in self.forms.items():
+            form.native.setVisible(name == method)
+        self._chosen_title.setText(f"Chosen: {method_title(method)}")
+        self.wall.chosen = method
+        self.table.select(method)
+        self._compare_ticked()
+
+    def _compare_ticked(self) -> None:
+        names = [self.wall.chosen] if self.wall.swiping else self.table.ticked
+        usable = (name for name in names if not self._normalizers[name].lacks)
+        self.comparing.normalizers = {name: self._normalizers[name] for name in usable}
+        self.comparing.finds_nuclei = self.scope.currentText() == _NUCLEI
+        self.comparing.refresh()
+
+    def _on_figures_changed(self) -> None:
+        if not self._after_figures.isActive():
+            self._after_figures.start()
+
+    def _show_figures(self) -> None:
+        comparing, advice = self.comparing, scores.SCORE_ADVICE
+        figures = comparing.in_view if self.scope.currentText() == _IN_VIEW else comparing.on_slide
+        headings, rows = _COLOR_HEADINGS, {name: score_cells(figures[name]) for name in figures}
+        if comparing.finds_nuclei:
+            has_truth, advice = self._session.truth is not None, ""
+            headings, rows = (
+                _DICE_HEADINGS if has_truth else _AGREEMENT_HEADINGS,
+                {ORIGINAL: ["None"]},
+            )
+            for name, (_, _, count, overlap) in comparing.effects.items():
+                text = figure_text(overlap) if has_truth or not math.isnan(overlap) else ""
+                rows[name] = ["None" if name == ORIGINAL else method_title(name), f"{count}", text]
+        self.table.show_figures(headings, rows)
+        lines = [f"{title}: {text}" for title, text in headings.items()][1:]
+        self._explanations.setText("\n\n".join(filter(None, [*lines, advice])))
+
+    def _plot(self) -> None:
+        comparison, method = self.comparing.comparison, self.wall.chosen
+        if comparison is None or not self.plot_fold.is_open:
             return
-        self._form_stack.setCurrentWidget(self.forms[method].native)
-        self._options_box.setTitle(f"Chosen: {method_title(method)}")
-        self._session.edit_recipe(method=method, options=self._normalizers[method])
-        if lacks := self._normalizers[method].lacks:
-            self._session.say(lacks)
+        transform = comparison.transforms.get(method)
 
-    def _on_view_moved(self) -> None:
-        if self.grid.is_open:
-            self._after_pan.start()
+        def draw(figure: Any) -> None:
+            from napari_stainseg.workflows.color_plots import draw_colors
 
-    def _forget_fit(self) -> None:
-        self._comparison, self._view_scores, self._slide_scores = None, [], []
-        self.fit_job.cancel()
-        self.preview_job.cancel()
+            draw_colors(figure, comparison.sample, comparison.reference, transform, method)
 
-    def _fit(self) -> None:
-        self._show_scores()
-        image = self._session.image
-        if image is None or not self.toggle.isChecked():
-            return
-        slide, reference = self._session.slide(image), self._reference
-        normalizers = {name: each for name, each in self._normalizers.items() if not each.lacks}
+        self.plots.plot(draw)
 
-        def fit(progress: Progress) -> tuple[Comparison, list[Scores]]:
-            comparison = Comparison.fit(slide, reference, normalizers, progress)
-            return comparison, comparison.scores()
+    def _table_rows(self) -> list[list[str]]:
+        if len(rows := self.table.as_rows()) < 2:
+            raise OptionError("There are no scores yet. Press 'Compare side by side'.")
+        return rows
 
-        self.fit_job.start(fit, lambda fitted: self._on_fitted(*fitted))
+    def _copy(self) -> None:
+        QApplication.clipboard().setText(table_text(self._table_rows(), "\t"))
+        self._session.say("The table is copied.")
 
-    def _on_fitted(self, comparison: Comparison, scores: list[Scores]) -> None:
-        self._comparison, self._slide_scores = comparison, scores
-        if notes := comparison.notes():
-            self._session.complain("\n".join(notes))
-        self._redraw()
+    def _save_table(self) -> None:
+        header, *rows = self._table_rows()
 
-    def _redraw(self) -> None:
-        comparison, image = self._comparison, self._session.image
-        if comparison is None or image is None or not self.toggle.isChecked():
-            return
-        try:
-            visible = layers.visible_region(self._viewer, image)
-        except StainSegError as error:
-            self.preview_job.cancel()
-            self._view_scores = []
-            self._show_scores()
-            if not self.grid.is_open:
-                self._session.complain(str(error))
-                self.stop()
-            return
-        downsample = layers.pixels_per_screen_pixel(self._viewer, image) / self.devicePixelRatioF()
-        hidden = self.table.unticked
-        if not self.grid.is_open:  # what fills the canvas now is about to fill one cell
-            downsample *= (len(comparison.transforms.keys() - hidden) ** 0.5) // 1
-        margin = round(_MARGIN * max(visible.shape))
+        def write(path: Path, overwrite: bool, progress: Progress) -> None:
+            write_table(path, header, rows, overwrite=overwrite)
 
-        def draw(progress: Progress) -> tuple[Preview, list[Scores]]:
-            preview = comparison.preview(visible, downsample, margin, hidden)
-            progress(0.5)
-            return preview, comparison.view_scores(preview)
+        self._saver.ask("CSV table", "scores", (".csv",), write)
 
-        self.preview_job.start(draw, lambda drawn: self._on_previewed(*drawn))
-
-    def _on_previewed(self, preview: Preview, scores: list[Scores]) -> None:
-        image = self._session.require_image()
-        if self.grid.is_open:
-            self.grid.show(image, preview)
-        else:
-            self.grid.open(image, preview)
-            self._after_pan.start()
-        # Evenness is a matter of the slide, whatever is in view.
-        self._view_scores = [
-            row._replace(nmh_deviation=whole.nmh_deviation)
-            for row, whole in zip(scores, self._slide_scores, strict=True)
-        ]
-        self._show_scores()
-
-    def _show_scores(self) -> None:
-        self.table.show_scores(
-            self._slide_scores if self.scope.currentIndex() else self._view_scores
+    def _save_figure(self) -> None:
+        session, image = self._session, self._session.require_image()
+        fit = partial(
+            Comparison.fit,
+            session.slide(image),
+            session.recipe.reference,
+            self.comparing.normalizers,
         )
+        region, mpp = session.visible_region(), session.mpp(image)
+
+        def write(path: Path, overwrite: bool, progress: Progress) -> None:
+            from napari_stainseg.workflows.figure import save_comparison
+
+            save_comparison(fit(progress), path, region, mpp=mpp, table=False, overwrite=overwrite)
+
+        self._saver.ask("Figure", "comparison", (".png", ".jpg", ".pdf", ".svg"), write)

@@ -1,12 +1,12 @@
-"""Count, density and Dice of the latest nuclei, kept true as they or the truth are edited."""
+"""Count, density and scores of the chosen nuclei, kept true as they or the truth are edited."""
 
-import dataclasses
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Image, Labels
-from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.io.label_image import READABLE_SUFFIXES
 from napari_stainseg.plugin import layers
@@ -14,32 +14,52 @@ from napari_stainseg.plugin.controls import (
     LayerChooser,
     action_button,
     ask_to_open,
+    check_box,
+    column,
     debouncer,
+    row,
     text_label,
 )
+from napari_stainseg.plugin.derived_layers import DerivedLayers
 from napari_stainseg.plugin.session import Session
-from napari_stainseg.segmentation.result import Segmentation
-from napari_stainseg.workflows.evaluation import dice_where_known, read_truth_for
+from napari_stainseg.region import Region
+from napari_stainseg.segmentation.result import Segmentation, count_summary
+from napari_stainseg.workflows.evaluation import PlacedTruth, Verdict, read_truth_for
 from napari_stainseg.workflows.scores import figure_text
 
 # Undo and redo announce themselves only by `set_data`.
 _EDIT_EVENTS = ("paint", "data", "set_data", "scale", "translate", "rotate", "affine")
+_MAX_SCORED_PIXELS = 64_000_000
+_ERROR_COLORS = {1: "#e69f00", 2: "#56b4e9", None: "transparent"}
+"""Okabe and Ito's orange and sky blue, which all kinds of color vision tell apart."""
+_SCORES = (
+    "Dice and Jaccard: overlap of all nuclear pixels. Extra: false pixels over true ones; 0 is "
+    "best. Precision and recall: the found pixels that are true, and the true ones found. "
+    "AJI and PQ also punish merged and split nuclei"
+)
+
+
+class _Figures(NamedTuple):
+    summary: str
+    verdict: Verdict | None
+    region: Region
 
 
 class NucleiReadout(QWidget):
-    """The figures under the Segment button, and the choice of truth."""
+    """The choice of truth, and the figures."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, nuclei: LayerChooser) -> None:
         super().__init__()
-        self._session, self._viewer = session, session.viewer
+        self._session, self._viewer, self._nuclei = session, session.viewer, nuclei
         self.score_job = session.new_job("Scoring")
         self.load_job = session.new_job("Reading the truth")
-        self.nuclei: Labels | None = None
         self._after_edit = debouncer(self, 80, self._measure)
+        self._errors = DerivedLayers(self._viewer)
 
-        self.count = text_label(large=True)
-        self.dice = text_label(large=True)
-        self.note = text_label()
+        self.count, self.dice = text_label(large=True), text_label(large=True)
+        self.others, self.note = text_label(), text_label()
+        for label in (self.dice, self.others):
+            label.setToolTip(_SCORES)
         self.truth = LayerChooser(
             self._viewer,
             layers.is_editable_mask,
@@ -51,43 +71,35 @@ class NucleiReadout(QWidget):
         self.load_button = action_button(
             session, "Load…", "Read the truth from a mask, GeoJSON or XML file", self._ask
         )
-        truth_row = QHBoxLayout()
-        truth_row.addWidget(self.truth)
-        truth_row.addWidget(self.load_button)
-        layout = QFormLayout(self)
-        layout.setContentsMargins(0, 6, 0, 0)
-        layout.setVerticalSpacing(10)
-        layout.addRow(self.count)
-        layout.addRow("Truth", truth_row)
-        layout.addRow(self.dice)
-        layout.addRow(self.note)
+        self.errors = check_box(
+            "Show missed (orange) and extra (blue) nuclei",
+            "Add a layer of the nuclei that have no match of more than half",
+            self._on_edited,
+        )
+        truth_row = row("Truth", self.truth, self.load_button, stretch=self.truth)
+        self.setLayout(column(truth_row, self.dice, self.others, self.note, self.errors))
 
         self.truth.chosen.connect(self._on_truth_chosen)
-        self._viewer.layers.events.removed.connect(self._on_edited)
-        self._watch(self.truth.layer)
+        nuclei.chosen.connect(self._watch)
+        self._on_truth_chosen(self.truth.layer)
+        self._watch(nuclei.layer)
 
     @property
     def is_settled(self) -> bool:
         """Whether the figures match the layers."""
         return not (self._after_edit.isActive() or self.score_job.busy)
 
-    def follow(self, nuclei: Labels) -> None:
-        """Report on this result layer from now on."""
-        self.nuclei = nuclei
-        self._watch(nuclei)
-        self._measure()
-
     def load_truth(self, path: Path) -> None:
         """Read a file of true nuclei, and lay it over the chosen image."""
         image = self._session.require_image()
-        slide, view = self._session.slide(image), layers.visible_region(self._viewer, image)
+        slide, view = self._session.slide(image), self._session.visible_region()
 
         def show(found: Any) -> None:
             labels, region = found
             where = layers.placement(image, (region.top, region.left))
-            self._viewer.add_labels(
-                labels, name="Truth", metadata={layers.TRUTH_KEY: True}, **where
-            )
+            metadata = {layers.TRUTH_KEY: True}
+            self._viewer.add_labels(labels, name="Truth", visible=False, metadata=metadata, **where)
+            self._session.say("The truth is loaded as a hidden layer.")
 
         self.load_job.start(lambda progress: read_truth_for(path, slide, view), show)
 
@@ -100,6 +112,7 @@ class NucleiReadout(QWidget):
         image = self._session.image
         if truth is not None and image is not None and _was_never_placed(truth, image):
             layers.place(truth, layers.placement(image))
+        self._session.choose_truth(truth)
         self._watch(truth)
 
     def _watch(self, layer: Labels | None) -> None:
@@ -111,42 +124,70 @@ class NucleiReadout(QWidget):
         self._after_edit.start()
 
     def _measure(self) -> None:
-        nuclei, truth = self.nuclei, self.truth.layer
-        if nuclei is None or nuclei not in self._viewer.layers:
-            self.nuclei = None
+        nuclei, truth, against = self._nuclei.layer, self.truth.layer, None
+        if nuclei is None:
             self.score_job.cancel()
-            self._show("", "", "Zoom to some tissue and segment it to see the count and Dice.")
+            self._show(None, _Figures("", None, Region(0, 0, 0, 0)))
             return
-        result = dataclasses.replace(nuclei.metadata[layers.RESULT_KEY], labels=nuclei.data)
-        scored = truth is not None and truth is not nuclei
-        against = (truth.data, layers.between(self._viewer, nuclei, truth)) if scored else None  # type: ignore[union-attr]
-        self.score_job.start(lambda progress: _describe(result, against), lambda t: self._show(*t))
+        stored, data = layers.current_labels(nuclei), nuclei.data
+        region, mpp = layers.bounds(nuclei), stored.mpp if stored else layers.pixel_size(nuclei)
+        if truth is not None and truth is not nuclei:
+            against = PlacedTruth(truth.data, layers.between(self._viewer, nuclei, truth))
+            corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * truth.data.shape - 0.5
+            if nuclei.multiscale:  # scored only where the truth is
+                region = layers.covering_region(nuclei, np.linalg.inv(against.to_truth), corners)
+        facts = stored.provenance if stored else {}
 
-    def _show(self, count: str, dice: str, note: str) -> None:
-        for label, text in ((self.count, count), (self.dice, dice), (self.note, note)):
+        def measure(progress: object) -> _Figures:
+            labels = None
+            if (against or not nuclei.multiscale) and 0 < region.area <= _MAX_SCORED_PIXELS:
+                labels = np.asarray((data[0] if nuclei.multiscale else data)[region.slices])
+            if "count" in facts:
+                summary = count_summary(facts["count"], facts["area_mm2"])
+            elif labels is None or nuclei.multiscale:
+                summary = ""
+            else:
+                count = Segmentation(labels, region, 1).count
+                summary = count_summary(count, mpp and region.area * (mpp / 1000) ** 2)
+            scored = against and labels is not None and Verdict.of(labels, region, against)
+            return _Figures(summary, scored or None, region)
+
+        self.score_job.start(measure, lambda figures: self._show(nuclei, figures))
+
+    def _show(self, nuclei: Labels | None, figures: _Figures) -> None:
+        verdict, dice, others = figures.verdict, "", ""
+        if verdict:
+            scores = {name: figure_text(each) for name, each in verdict.scores._asdict().items()}
+            dice = f"Dice (DSC) {scores['dice']}"
+            others = (
+                "Jaccard {jaccard}    AJI {aji}    PQ {pq}\n"
+                "Precision {precision}    Recall {recall}    Extra {extra_fraction}"
+            ).format(**scores)
+        texts = figures.summary, dice, others, _note(verdict) if nuclei is not None else ""
+        for label, text in zip((self.count, self.dice, self.others, self.note), texts, strict=True):
             label.setText(text)
             label.setVisible(bool(text))
+        self.errors.setVisible(verdict is not None)
+        wanted: Any = {}
+        if verdict and self.errors.isChecked() and nuclei in self._viewer.layers:
+            where = layers.placement(nuclei, (figures.region.top, figures.region.left))
+            style = {"colormap": _ERROR_COLORS, "opacity": 0.8}
+            wanted["Missed and extra"] = Labels, verdict.errors, style, where
+        self._errors.show(wanted)
 
 
 def _was_never_placed(truth: Labels, image: Image) -> bool:
     """Tell a mask of the whole image that another reader opened without the image's scale."""
     untouched = np.array_equal(layers.to_own_units(truth), np.eye(3))
-    return untouched and truth.data.shape == tuple(image.data.shape[-3:-1])
+    return untouched and truth.data.shape == layers.bounds(image).shape
 
 
-def _describe(result: Segmentation, against: tuple[Any, layers.Affine] | None) -> tuple[str, ...]:
-    count = result.summary()
-    if against is None:
-        return count, "", "Choose another Labels layer as the truth to see Dice."
-    dice, known = dice_where_known(against[0], result.labels, against[1])
-    if known == 0:
-        note = "The truth does not reach these nuclei."
-    elif np.isnan(dice):
-        note = "Neither layer has a nucleus here."
-    else:
-        note = (
-            f"Scored on the {known:.0%} of this area that the truth covers."
-            if known < 0.995
-            else ""
-        )
-    return count, f"Dice (DSC) {figure_text(dice)}", note
+def _note(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "Choose another Labels layer as the truth, or load one, to see Dice."
+    if verdict.known == 0:
+        return "The truth does not reach these nuclei."
+    if math.isnan(verdict.scores.dice):
+        return "Neither layer has a nucleus here."
+    partly = f"Scored on the {verdict.known:.0%} of this area that the truth covers."
+    return partly if verdict.known < 0.995 else ""

@@ -4,26 +4,34 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import Container, FileEdit, Label, create_widget
+from magicgui.widgets import ComboBox, Container, FileEdit, Label, create_widget
 from pydantic.fields import FieldInfo
+from qtpy.QtWidgets import QWidget
 
+from napari_stainseg.normalization.cyclegan import CycleGan
 from napari_stainseg.normalization.normalizer import Normalizer
+from napari_stainseg.workflows import library
 
 
 def option_form(normalizer: Normalizer, on_change: Callable[[dict[str, Any]], object]) -> Any:
-    """Return a magicgui container that reports all the values whenever one changes."""
+    """Return a magicgui container that reports each value that changes."""
     fields = type(normalizer).model_fields
     if not fields:
         return Container(widgets=[Label(value="This method has no options.")], labels=False)
     controls = [_control(name, field, getattr(normalizer, name)) for name, field in fields.items()]
     form = Container(widgets=controls)
     form.margins = (0, 0, 0, 0)
-
-    def report() -> None:
-        values = {control.name: control.value for control in controls}
-        on_change({name: value for name, value in values.items() if value != Path()})
-
-    form.changed.connect(report)
+    if trained := library.saved("cyclegans") * isinstance(normalizer, CycleGan):
+        choices = [("Choose one", Path()), *((path.stem, path) for path in trained)]
+        mine = ComboBox(choices=choices, label="trained", tooltip="One from the Training dock")
+        mine.changed.connect(lambda path: setattr(form.model, "value", path))
+        form.insert(0, mine)
+    for control in controls:
+        for part in control.native.findChildren(QWidget):
+            part.setToolTip(control.tooltip)
+        control.changed.connect(
+            lambda value, name=control.name: on_change({name: None if value == Path() else value})
+        )
     return form
 
 

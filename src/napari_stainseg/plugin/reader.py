@@ -10,13 +10,16 @@ import numpy as np
 from napari.layers import Image
 
 from napari_stainseg.files import PathLike, is_zarr
+from napari_stainseg.io.corrections import Corrections
 from napari_stainseg.io.label_image import LabelImage
-from napari_stainseg.io.labels import holds_outlines, open_labels
+from napari_stainseg.io.labels import holds_outlines, open_corrections, open_labels
 from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, read_nucleus_table
 from napari_stainseg.io.opening import open_slide, slide_name
 from napari_stainseg.io.records import LABELS_FORMAT, recorded_region
 from napari_stainseg.io.slide import Slide
+from napari_stainseg.plugin.editing import Editing
 from napari_stainseg.plugin.layers import (
+    EDITING_KEY,
     LABELS_KEY,
     NUCLEUS_COLORS,
     PATH_KEY,
@@ -89,7 +92,11 @@ def read_layer(
         return labels_layer(open_labels(path, scan_origin=scan_origin), name, progress)
     slide = open_slide(path)
     if slide.record.get("format") == LABELS_FORMAT:
-        return labels_layer(open_labels(path), name, progress)
+        store = Path(path).absolute()
+        labels = open_corrections(store) if is_zarr(store) else open_labels(store)
+        data, settings, kind = labels_layer(labels, name, progress)
+        settings["metadata"][PATH_KEY] = store
+        return data, settings, kind
     slide.load_overview(progress)
     data, settings, kind = slide_layer(slide, name)
     settings |= scale_settings(slide.mpp, recorded_region(slide.record, slide.shape, path))
@@ -108,15 +115,22 @@ def slide_layer(slide: Slide, name: str) -> LayerData:
     return slide.levels if multiscale else slide.levels[0], settings, "image"
 
 
-def labels_layer(labels: LabelImage, name: str, progress: Progress = silent) -> LayerData:
-    """Describe a Labels layer."""
-    settings = {"name": name, "colormap": NUCLEUS_COLORS, "metadata": {LABELS_KEY: labels}}
+def labels_layer(
+    source: LabelImage | Corrections, name: str, progress: Progress = silent
+) -> LayerData:
+    """Describe a Labels layer, which keeps its corrections if it is given any."""
+    labels = source.result if isinstance(source, Corrections) else source
+    metadata: dict[str, Any] = {LABELS_KEY: labels}
+    settings = {"name": name, "colormap": NUCLEUS_COLORS, "metadata": metadata}
     settings |= scale_settings(labels.mpp, labels.region)
-    if labels.region.area <= _EDITABLE_PIXELS:
-        return labels.read().copy(), settings, "labels"
-    pyramid = labels.as_slide()
-    pyramid.load_overview(progress)
-    return pyramid.levels, settings | {"multiscale": True}, "labels"
+    pyramid = labels.as_slide() if labels.region.area > _EDITABLE_PIXELS else None
+    if pyramid:
+        pyramid.load_overview(progress)
+        settings["multiscale"] = True
+    if isinstance(source, Corrections):
+        metadata[EDITING_KEY] = editing = Editing(source, pyramid)
+        return editing.data(), settings, "labels"
+    return pyramid.levels if pyramid else labels.read().copy(), settings, "labels"
 
 
 def _table_layer(path: PathLike, name: str) -> LayerData:

@@ -1,77 +1,145 @@
-"""The table of color scores, in which methods are chosen, shown and hidden."""
+"""The table of scores, in which methods are chosen, shown, hidden and sorted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
 from napari_stainseg.normalization.registry import METHODS
-from napari_stainseg.workflows.scores import (
-    ORIGINAL,
-    REFERENCE,
-    SCORE_EXPLANATIONS,
-    SCORE_TITLES,
-    Scores,
-    method_title,
-    score_cells,
-)
+from napari_stainseg.workflows.scores import ORIGINAL, REFERENCE, method_title
+
+_NAME = Qt.ItemDataRole.UserRole
+_NAMES = (ORIGINAL, *METHODS, REFERENCE)
+_COLUMNS = 6
 
 
 class ScoreTable(QTableWidget):
-    """A row for the original, for each method and for the reference. Methods can be selected."""
+    """A row for the original, for each method and for the reference. No row is called best."""
 
     ticks_changed = Signal()
+    method_clicked = Signal(str)
 
     def __init__(self) -> None:
-        self.names = [ORIGINAL, *METHODS, REFERENCE]
-        super().__init__(len(self.names), len(SCORE_TITLES))
-        self.setHorizontalHeaderLabels([title.replace("AMCE ", "AMCE\n") for title in SCORE_TITLES])
+        super().__init__(len(_NAMES), _COLUMNS)
+        self.setToolTip("Click a method to choose it, and a heading to sort by it")
         self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
         self.setShowGrid(False)
         self.setWordWrap(False)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(1)
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 5)
         header = self.horizontalHeader()
         header.setStyleSheet("QHeaderView::section { padding: 0px; }")
+        header.setHighlightSections(False)
         header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Fixed)
+        header.resizeSection(0, self.fontMetrics().horizontalAdvance("Unique colors") + 44)
         header.setFixedHeight(2 * self.fontMetrics().height() + 8)
-        explanations = ("Click a method to choose it; untick it to hide it", *SCORE_EXPLANATIONS)
-        for column, explanation in enumerate(explanations):
-            self.horizontalHeaderItem(column).setToolTip(explanation)
-            for row, name in enumerate(self.names):
-                self.setItem(row, column, _cell(name, column))
+        self.cells = {name: [_Cell(name, column) for column in range(_COLUMNS)] for name in _NAMES}
+        for row, cells in enumerate(self.cells.values()):
+            for column, cell in enumerate(cells):
+                self.setItem(row, column, cell)
         self.setFixedHeight(self.verticalHeader().length() + header.height() + 8)
-        self.itemChanged.connect(lambda item: item.column() or self.ticks_changed.emit())
+        self._order = 0, False
+        self._headings: dict[str, str] = {}
+        self._ticked = self.ticked
+        header.sectionClicked.connect(self._on_heading_clicked)
+        self.itemChanged.connect(self._on_item_changed)
+        self.itemSelectionChanged.connect(self._on_selected)
 
     @property
-    def unticked(self) -> set[str]:
-        """The methods that the user does not want to see."""
-        states = {name: self.item(row, 0).checkState() for row, name in enumerate(self.names)}
-        return {name for name in METHODS if states[name] != Qt.CheckState.Checked}
+    def ticked(self) -> list[str]:
+        """The methods that the user wants to see."""
+        checked = Qt.CheckState.Checked
+        return [name for name in METHODS if self.cells[name][0].checkState() == checked]
 
-    def show_scores(self, rows: list[Scores]) -> None:
-        """Fill in the figures, and blank those of methods that have none."""
-        texts = {row.method: score_cells(row) for row in rows}
-        for row, name in enumerate(self.names):
-            for column in range(1, self.columnCount()):
-                self.item(row, column).setText(texts[name][column] if name in texts else "")
+    def tick(self, names: Sequence[str]) -> None:
+        """Tick these methods only."""
+        for name in METHODS:
+            state = Qt.CheckState.Checked if name in names else Qt.CheckState.Unchecked
+            self.cells[name][0].setCheckState(state)
+
+    def select(self, name: str) -> None:
+        """Highlight a method's row."""
+        self.selectRow(self.cells[name][0].row())
+
+    def show_figures(self, headings: dict[str, str], rows: Mapping[str, Sequence[str]]) -> None:
+        """Take the headings with their explanations, and whole rows. Other rows are blanked."""
+        if headings != self._headings:
+            self._headings, self._order = headings, (0, False)
+            self._show_headings()
+        for name, cells in self.cells.items():
+            texts = [*rows.get(name, [method_title(name)]), *[""] * _COLUMNS]
+            for cell, text in zip(cells, texts, strict=False):
+                if cell.text() != text:
+                    cell.setText(text)
+        self._sort()
+
+    def as_rows(self) -> list[list[str]]:
+        """Return the headings, and the rows that have figures, as they are sorted."""
+        columns = range(len(self._headings))
+        rows = [[self.item(row, each).text() for each in columns] for row in range(self.rowCount())]
+        return [list(self._headings), *(row for row in rows if any(row[1:]))]
+
+    def _show_headings(self) -> None:
+        sorted_by, descending = self._order
+        for column, (title, explanation) in enumerate(self._headings.items()):
+            arrow = (" ▾" if descending else " ▴") if column and column == sorted_by else ""
+            item = QTableWidgetItem(title.replace("AMCE ", "AMCE\n") + arrow)
+            item.setToolTip(explanation)
+            self.setHorizontalHeaderItem(column, item)
+        for column in range(_COLUMNS):
+            self.setColumnHidden(column, column >= len(self._headings))
+
+    def _on_heading_clicked(self, column: int) -> None:
+        self._order = column, bool(column) and self._order == (column, False)
+        self._show_headings()
+        self._sort()
+
+    def _sort(self) -> None:
+        column, descending = self._order
+        for name, cells in self.cells.items():
+            value = math.inf
+            with suppress(ValueError):
+                value = float(cells[column].text().replace(",", "")) * (-1 if descending else 1)
+            cells[0].rank = value, _NAMES.index(name)
+        self.sortItems(0)
+
+    def _on_item_changed(self, item: QTableWidgetItem) -> None:
+        if not item.column() and self.ticked != self._ticked:
+            self._ticked = self.ticked
+            self.ticks_changed.emit()
+
+    def _on_selected(self) -> None:
+        selected = self.selectedItems()
+        self.method_clicked.emit(selected[0].data(_NAME) if selected else "")
 
 
-def _cell(name: str, column: int) -> QTableWidgetItem:
-    item = QTableWidgetItem("" if column else method_title(name))
-    flags = Qt.ItemFlag.ItemIsEnabled
-    if column:
-        item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
-    if name in METHODS:
-        flags |= Qt.ItemFlag.ItemIsSelectable
-        item.setToolTip(METHODS[name].summary())
-        if not column:
-            flags |= Qt.ItemFlag.ItemIsUserCheckable
-            item.setCheckState(Qt.CheckState.Checked)
-    else:
-        font = item.font()
-        font.setItalic(True)
-        item.setFont(font)
-    item.setFlags(flags)
-    return item
+class _Cell(QTableWidgetItem):
+    rank = 0.0, 0
+
+    def __init__(self, name: str, column: int) -> None:
+        super().__init__("" if column else method_title(name))
+        self.setData(_NAME, name)
+        flags = Qt.ItemFlag.ItemIsEnabled
+        if column:
+            self.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+        if name in METHODS:
+            flags |= Qt.ItemFlag.ItemIsSelectable
+            self.setToolTip(METHODS[name].summary())
+            if not column:
+                flags |= Qt.ItemFlag.ItemIsUserCheckable
+                self.setCheckState(Qt.CheckState.Checked)
+        else:
+            font = self.font()
+            font.setItalic(True)
+            self.setFont(font)
+        self.setFlags(flags)
+
+    def __lt__(self, other: Any) -> bool:
+        return self.rank < other.rank

@@ -5,193 +5,206 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels
-from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
-from napari_stainseg.errors import PixelSizeError
-from napari_stainseg.io.slide import MPP_RANGE
+from napari_stainseg.errors import TooLargeError
+from napari_stainseg.io.corrections import Corrections
 from napari_stainseg.plugin import layers
-from napari_stainseg.plugin.controls import action_button, ask_to_open, narrow_combo
+from napari_stainseg.plugin.controls import (
+    Fold,
+    LayerChooser,
+    action_button,
+    check_box,
+    column,
+    debouncer,
+    row,
+)
+from napari_stainseg.plugin.correcting import Correcting
+from napari_stainseg.plugin.editing import Editing
+from napari_stainseg.plugin.model_settings import ModelSettings
 from napari_stainseg.plugin.nuclei_readout import NucleiReadout
+from napari_stainseg.plugin.result_views import ResultViews
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.plugin.slide_jobs import SlideJobs
 from napari_stainseg.progress import Progress
-from napari_stainseg.segmentation.catalog import SHIPPED_MODELS
+from napari_stainseg.region import Region
 from napari_stainseg.segmentation.result import Segmentation
-from napari_stainseg.workflows.scores import method_title
+from napari_stainseg.workflows.library import slide_journal
 
 MAX_VIEW_PIXELS = 40_000_000
 """At the model's resolution: 2.5 mm², a few seconds on a CPU."""
+_MAX_MAPPED_PIXELS = 16_000_000
+_LIVE_MILLISECONDS = 200
 
 
 class SegmentTab(QWidget):
-    """Runs the recipe's model on the visible region. A pan does not cancel it."""
+    """Runs the recipe's model on the view. Unless it is live, a pan does not cancel it."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._viewer = session, session.viewer
         self.job = session.new_job("Segmenting")
         self.load_job = session.new_job("Loading the model")
-        self._loaded = False
-        self._segmented: Image | None = None
+        self._latest: tuple[Image, Labels] | None = None
+        self._asked: object = None
+        self._after_pan = debouncer(self, _LIVE_MILLISECONDS, self._follow_view)
 
-        self.model = narrow_combo("The ensemble is a little more accurate, and six times slower")
-        for name in SHIPPED_MODELS:
-            self.model.addItem(name.capitalize(), name)
-        self.model.addItem("From a file…")
-        self.model.currentIndexChanged.connect(lambda: session.attempt(self._on_model_chosen))
-        self.threshold = narrow_combo("The least probability inside a nucleus")
-        thresholds = {"The model's own": "model", "Otsu's, for the slide": "otsu", "0.5": 0.5}
-        for title, threshold in thresholds.items():
-            self.threshold.addItem(title, threshold)
-        self.threshold.currentIndexChanged.connect(
-            lambda: session.edit_recipe(threshold=self.threshold.currentData())
-        )
-        self.device = narrow_combo("Where the model runs. Automatic prefers a GPU")
-        self.device.addItem("Automatic", "auto")
-        self.mpp = QDoubleSpinBox()
-        self.mpp.setToolTip("Microns per pixel: about 0.25 for a 40× scan and 0.5 for 20×")
-        self.mpp.setDecimals(4)
-        self.mpp.setRange(0, MPP_RANGE[1])
-        self.mpp.setSingleStep(0.25)
-        self.mpp.setSuffix(" µm")
-        self.mpp.setSpecialValueText("unknown")
-        self.mpp.valueChanged.connect(self._on_mpp_typed)
-        self.colors = narrow_combo("What the model sees. One with its own normalizers ignores it")
-        self.colors.addItem("Original", "original")
-        self.colors.addItem("Normalized", "normalized")
-        self.colors.currentIndexChanged.connect(
-            lambda: session.edit_recipe(segment_on=self.colors.currentData())
-        )
+        self.settings = ModelSettings(session)
         self.button = action_button(
             session, "Segment the view", "Find the nuclei that are on screen", self.segment_view
         )
-        self.readout = NucleiReadout(session)
-        self.slide_jobs = SlideJobs(session, self._settings)
+        self.live = check_box("Live", "Segment again whenever the view moves", self._on_view_moved)
+        self.nuclei = LayerChooser(
+            self._viewer,
+            layers.is_nuclei,
+            tooltip="The layer that is counted, scored and corrected",
+            empty="Segment a view first",
+            optional=True,
+            preferred=layers.is_result,
+        )
+        self.views = ResultViews(session, self.nuclei)
+        self.correcting = Correcting(session, self.nuclei)
+        self.readout = NucleiReadout(session, self.nuclei)
+        self.slide_jobs = SlideJobs(session, self.settings.mpp.require)
+        self.folds = {
+            "slide": Fold("Beyond the view", self.slide_jobs, is_open=True),
+            "correct": Fold("Correct", self.correcting, is_open=True),
+            "score": Fold("Score", self.readout, is_open=True),
+            "show": Fold("Show", row("Nuclei", self.nuclei), self.views),
+        }
+        running = row(self.button, self.live, stretch=self.button)
+        parts = self.settings, running, self.readout.count, *self.folds.values(), self.settings.rare
+        column(*parts, page=self)
 
-        form = QFormLayout()
-        form.addRow("Model", self.model)
-        form.addRow("Threshold", self.threshold)
-        form.addRow("Device", self.device)
-        form.addRow("Pixel size", self.mpp)
-        form.addRow("Colors", self.colors)
-        layout = QVBoxLayout(self)
-        layout.addLayout(form)
-        layout.addWidget(self.button)
-        layout.addWidget(self.readout)
-        layout.addSpacing(12)
-        layout.addWidget(self.slide_jobs)
-        layout.addStretch()
-
-        for changed in (self.mpp.valueChanged, self.device.currentIndexChanged):
+        camera, settings = self._viewer.scene.camera, self.settings
+        for moved in (camera.events.center, camera.events.zoom, self._viewer.canvas.events.size):
+            moved.connect(self._on_view_moved)
+        for changed in (settings.mpp.valueChanged, settings.device.currentIndexChanged):
             changed.connect(self.slide_jobs.forget)
-        self.job.busy_changed.connect(self.button.setDisabled)
-        session.image_changed.connect(self._show_mpp)
-        session.recipe_changed.connect(self._show_method)
-        self._show_method()
+        for changed in (
+            session.recipe_changed,
+            settings.mpp.valueChanged,
+            settings.corrected.toggled,
+        ):
+            changed.connect(self._on_view_moved)
+        self.views.touring.connect(lambda: self.live.setChecked(False))
+        self.slide_jobs.started.connect(lambda: self.live.setChecked(False))
+        self.job.busy_changed.connect(self._on_busy_changed)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is waiting to be segmented or scored."""
+        return not self._after_pan.isActive() and self.readout.is_settled
 
     def prepare(self) -> None:
         """Find the devices and warm the model up, while the user is still choosing a view."""
-        self._show_mpp()
-        if not self._loaded and not self.load_job.busy:
-            self.load_job.start(_load_model, self._show_devices)
+        self.settings.mpp.refresh()
+        self.slide_jobs.look_for_last_result()
+        if self.settings.device.count() == 1 and not self.load_job.busy:
+            self.load_job.start(_load_model, self.settings.show_devices)
 
     def segment_view(self) -> None:
-        """Segment the visible region at full resolution, whatever the zoom."""
-        image = self._session.require_image()
-        self._session.layers_needed.emit()
-        segment = partial(
-            self._session.recipe.segment,
-            self._session.slide(image),
-            layers.visible_region(self._viewer, image),
-            max_pixels=MAX_VIEW_PIXELS,
-            **self._settings(image),
+        """Segment the visible region at full resolution, or offer a job if it is too large."""
+        session, image = self._session, self._session.require_image()
+        session.layers_needed.emit()
+        slide, region, mpp = (
+            session.slide(image),
+            session.visible_region(),
+            self.settings.mpp.require(),
         )
-        self.job.start(lambda progress: segment(progress=progress), partial(self._show, image))
+        settings: Any = {"mpp": mpp, "device": session.device, "max_pixels": MAX_VIEW_PIXELS}
+        settings["keep_maps"] = region.area <= _MAX_MAPPED_PIXELS
+        recipe, corrected = session.recipe, self.settings.corrected.isChecked()
+        self._asked = self._request()
 
-    def _settings(self, image: Image) -> dict[str, Any]:
-        mpp = self._session.mpp(image)
-        if mpp is None:
-            self.mpp.setFocus()
-            self.mpp.selectAll()
-            raise PixelSizeError(
-                "This image does not say how large its pixels are. Type the pixel size above "
-                "(about 0.25 µm for a 40× scan, 0.5 µm for 20×), then segment again."
-            )
-        return {"mpp": mpp, "device": self.device.currentData()}
+        def segment(progress: Progress) -> Any:
+            try:
+                result = recipe.segment(slide, region, progress=progress, **settings)
+            except TooLargeError as error:
+                return error
+            journal = slide_journal(slide) if corrected else None
+            return result, journal and Editing(Corrections(result.as_label_image(), journal))
 
-    def _show(self, image: Image, result: Segmentation) -> None:
+        self.job.start(segment, partial(self._receive, image, region))
+
+    def _request(self) -> object:
+        session, settings = self._session, self.settings
+        view = session.image, session.visible_region(), settings.mpp.value()
+        return *view, id(session.recipe), settings.corrected.isChecked()
+
+    def _on_busy_changed(self, busy: bool) -> None:
+        self.button.setDisabled(busy and not self.live.isChecked())
+
+    def _on_view_moved(self) -> None:
+        if self.live.isChecked():
+            self._after_pan.start()
+        else:
+            self._asked = None
+
+    def _follow_view(self) -> None:
+        if self.live.isChecked() and self.isVisible():
+            self._session.attempt(lambda: self._asked == self._request() or self.segment_view())
+
+    def _receive(self, image: Image, region: Region, found: Any) -> None:
         if image not in self._viewer.layers:
             return
-        self._session.layers_needed.emit()
-        where = layers.placement(image, (result.region.top, result.region.left))
-        # The layer gets a copy to edit. The model's own result stays as it was.
-        nuclei = self._reusable_layer(image)
-        if nuclei is None:
-            metadata = {layers.RESULT_KEY: result}
-            nuclei = self._viewer.add_labels(
-                result.labels.copy(),
-                name="Nuclei",
-                colormap=layers.NUCLEUS_COLORS,
-                opacity=0.55,
-                metadata=metadata,
-                **where,
-            )
+        if isinstance(found, TooLargeError):
+            if image is self._session.image and "too large" in str(found):
+                self.folds["slide"].open()
+                self.slide_jobs.plan(region)
+            self._session.complain(str(found))
         else:
-            nuclei.metadata[layers.RESULT_KEY] = result
-            nuclei.data = result.labels.copy()
-            nuclei.visible = True
-            layers.place(nuclei, where)
-        self._segmented = image
-        self.readout.follow(nuclei)
+            self.slide_jobs.forget_view()
+            self._show(image, *found)
+
+    def _show(self, image: Image, result: Segmentation, editing: Editing | None) -> None:
+        self._session.layers_needed.emit()
+        nuclei = self._reusable_layer(image)
+        if editing:
+            editing.corrections.update()
+        data = editing.data() if editing else result.labels.copy()
+        metadata = {layers.RESULT_KEY: result, layers.EDITING_KEY: editing}
+        where = layers.placement(image, (result.region.top, result.region.left))
+        style = self.views.style_for(data.size)
+        if nuclei is None:
+            colors = layers.NUCLEUS_COLORS
+            nuclei = Labels(data, name="Nuclei", colormap=colors, metadata=metadata, **where)
+            layers.place(nuclei, style)
+            self._viewer.add_layer(nuclei)
+        else:
+            nuclei.metadata.update(metadata)
+            # Each change would be drawn, with its outlines, were the layer visible.
+            nuclei.visible = False
+            layers.refill(nuclei, data)
+            layers.place(nuclei, where | style | {"visible": True})
+        self._latest = image, nuclei
+        self.nuclei.choose(nuclei)
+        self.views.refresh()
+        self.correcting.describe()
 
     def _reusable_layer(self, image: Image) -> Labels | None:
         """Return the last result's layer, unless replacing it would lose the user's work."""
-        last = self.readout.nuclei
-        if last is None or last not in self._viewer.layers or self._segmented is not image:
+        last_image, last = self._latest or (None, None)
+        if last is None or last not in self._viewer.layers or last_image is not image:
             return None
-        unedited = np.array_equal(last.data, last.metadata[layers.RESULT_KEY].labels)
-        adopted = last is self.readout.truth.layer or not last.name.startswith("Nuclei")
-        return last if unedited and not adopted else None
+        editing, result = last.metadata[layers.EDITING_KEY], last.metadata[layers.RESULT_KEY]
+        if editing and editing.corrections.journal.path:
+            editing.take_painting(last, result.region)
+        elif not np.array_equal(last.data, result.labels):
+            return None
+        adopted = last is self._session.truth or not last.name.startswith("Nuclei")
+        return None if adopted else last
 
-    def _on_model_chosen(self) -> None:
-        """Use the chosen model. A file joins the list; if none is picked, the last choice stays."""
-        try:
-            if self.model.currentData():
-                self._session.edit_recipe(model=self.model.currentData())
-                return
-            for path in ask_to_open(self, "Choose a model", (".safetensors",))[:1]:
-                self._session.edit_recipe(model=path, model_sha256=None)
-                if self.model.findData(self._session.recipe.model) < 0:
-                    self.model.addItem(path.stem, self._session.recipe.model)
-        finally:
-            self.model.blockSignals(True)
-            self.model.setCurrentIndex(self.model.findData(self._session.recipe.model))
-            self.model.blockSignals(False)
-
-    def _show_devices(self, devices: dict[str, str]) -> None:
-        self._loaded = True
-        self.device.setItemText(0, f"Automatic: {next(iter(devices.values()))}")
-        for name, title in devices.items():
-            self.device.addItem(title, name)
-
-    def _show_mpp(self) -> None:
-        image = self._session.image
-        self.mpp.blockSignals(True)
-        self.mpp.setValue(0 if image is None else self._session.mpp(image) or 0)
-        self.mpp.blockSignals(False)
-
-    def _on_mpp_typed(self, mpp: float) -> None:
-        if self._session.image is not None:
-            self._session.set_mpp(self._session.image, mpp)
-
-    def _show_method(self) -> None:
-        self.colors.setItemText(1, f"Normalized: {method_title(self._session.recipe.method)}")
+    def showEvent(self, event: Any) -> None:
+        """Catch up with the view."""
+        self._on_view_moved()
 
 
 def _load_model(progress: Progress) -> dict[str, str]:
-    from napari_stainseg.segmentation import devices, pipeline
+    from napari_stainseg.segmentation import devices, editing, pipeline  # noqa: F401
 
     progress(0.7)
-    pipeline.segment(np.zeros((32, 32, 3), np.uint8), mpp=0.25)
+    labels = pipeline.segment(np.zeros((32, 32, 3), np.uint8), mpp=0.25)
+    layers.warm_up(labels)
     found = devices.available_devices()
     return {name: devices.describe_device(devices.choose_device(name)) for name in found}

@@ -1,16 +1,22 @@
-"""The state that the Workbench's tabs share."""
+"""The state that a dock's parts share."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from napari.components import ViewerModel
-from napari.layers import Image
-from qtpy.QtCore import QObject, Signal
+from napari.layers import Image, Labels
+from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_stainseg.errors import OptionError
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.errors import OptionError, PixelSizeError
+from napari_stainseg.io.slide import Slide, plausible_mpp
+from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.jobs import Job, explain
-from napari_stainseg.plugin.layers import pixel_size, slide_of
+from napari_stainseg.region import Region
+from napari_stainseg.workflows.evaluation import PlacedTruth
+from napari_stainseg.workflows.gallery import Entry
 from napari_stainseg.workflows.recipe import Recipe
 
 
@@ -21,6 +27,8 @@ class Session(QObject):
     -------
     image_changed
         Another image was chosen, or the chosen one's pixels were replaced.
+    recipe_loaded
+        The whole recipe was replaced, so every control must show it anew.
     said(text, is_error)
         A message for the user; an empty one clears it.
     layers_needed
@@ -29,21 +37,28 @@ class Session(QObject):
 
     image_changed = Signal()
     recipe_changed = Signal()
+    recipe_loaded = Signal()
+    truth_changed = Signal()
     job_added = Signal(object)
     said = Signal(str, bool)
     layers_needed = Signal()
 
     def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
         super().__init__(parent)
-        self.viewer = viewer
+        # napari's proxy would wrap our own objects too, as their modules' names start like its
+        # own, and it hides which layer is which.
+        self.viewer = getattr(viewer, "__wrapped__", viewer)
         self.image: Image | None = None
+        self.truth: Labels | None = None
         self.recipe = Recipe()
+        self.references: list[Entry] = []
+        self.device, self.folder = "auto", Path()
+        self.shown_instead: Callable[[], Region] | None = None
         self.jobs: list[Job] = []
         self._slides: WeakKeyDictionary[Image, Slide] = WeakKeyDictionary()
-        self._typed_mpp: WeakKeyDictionary[Image, float] = WeakKeyDictionary()
 
     def new_job(self, title: str) -> Job:
-        """Make a job whose progress and errors the Workbench shows."""
+        """Make a job whose progress and errors the dock shows."""
         job = Job(title, self)
         job.failed.connect(self.complain)
         self.jobs.append(job)
@@ -54,6 +69,11 @@ class Session(QObject):
     def busy(self) -> bool:
         """Whether any job is running."""
         return any(job.busy for job in self.jobs)
+
+    def require_idle(self, job: Job) -> None:
+        """Refuse to replace work that must be finished."""
+        if job.busy:
+            raise OptionError("The last one is still running. Wait for it, or cancel it.")
 
     def say(self, text: str) -> None:
         """Show a message."""
@@ -73,10 +93,37 @@ class Session(QObject):
             return False
         return True
 
+    def soon(self, action: Callable[[], object]) -> None:
+        """Do something once napari has finished with the event at hand, showing any error."""
+
+        def act() -> None:
+            try:
+                action()
+            except Exception as error:
+                self.complain(explain(error))
+
+        timer = QTimer(self)
+        timer.timeout.connect(act)
+        timer.timeout.connect(timer.deleteLater)
+        timer.setSingleShot(True)
+        timer.start(0)
+
     def edit_recipe(self, **changes: object) -> None:
         """Replace some of the recipe's fields."""
         self.recipe = self.recipe.replace(**changes)
         self.recipe_changed.emit()
+
+    def load_recipe(self, recipe: Recipe) -> None:
+        """Replace the recipe."""
+        self.recipe = recipe
+        self.recipe_loaded.emit()
+        self.recipe_changed.emit()
+
+    def use_references(self, entries: list[Entry]) -> None:
+        """Make the recipe's reference from the entries that are switched on."""
+        self.references = used = [entry for entry in entries if entry.used]
+        parts, weights = [each.reference for each in used], [each.weight for each in used]
+        self.edit_recipe(reference=Reference(parts, weights))
 
     def choose_image(self, image: Image | None) -> None:
         """Work on another layer."""
@@ -89,23 +136,43 @@ class Session(QObject):
             raise OptionError("Open a slide or an RGB image first.")
         return self.image
 
+    def visible_region(self) -> Region:
+        """Return the part of the chosen image that the user sees, on the canvas or the wall."""
+        image = self.require_image()
+        return (self.shown_instead or (lambda: layers.visible_region(self.viewer, image)))()
+
     def slide(self, image: Image) -> Slide:
         """Return a layer's slide, always the same one, so that its colors are sampled once."""
         if image not in self._slides:
-            self._slides[image] = slide_of(image)
+            self._slides[image] = layers.slide_of(image)
             image.events.data.connect(self._on_pixels_replaced)
         return self._slides[image]
 
-    def _on_pixels_replaced(self, event: object) -> None:
-        image = event.source  # type: ignore[attr-defined]
-        self._slides.pop(image, None)
-        if image is self.image:
+    def _on_pixels_replaced(self, event: Any) -> None:
+        self._slides.pop(event.source, None)
+        if event.source is self.image:
             self.image_changed.emit()
+
+    def choose_truth(self, truth: Labels | None) -> None:
+        """Score against another layer."""
+        self.truth = truth
+        self.truth_changed.emit()
+
+    def truth_for(self, image: Image) -> PlacedTruth | None:
+        """Return the truth in an image's frame."""
+        if self.truth is None:
+            return None
+        return PlacedTruth(self.truth.data, layers.between(self.viewer, image, self.truth))
 
     def mpp(self, image: Image) -> float | None:
         """Return the pixel size that the user typed for a layer, else its own."""
-        return self._typed_mpp.get(image) or pixel_size(image)
+        return plausible_mpp(image.metadata.get(layers.MPP_KEY)) or layers.pixel_size(image)
 
-    def set_mpp(self, image: Image, mpp: float | None) -> None:
-        """Remember a typed pixel size. The layer itself stays where it is."""
-        self._typed_mpp[image] = mpp or 0
+    def require_mpp(self, image: Image) -> float:
+        """Return the pixel size, or ask for it."""
+        if (mpp := self.mpp(image)) is None:
+            raise PixelSizeError(
+                "This image does not say how large its pixels are. Type the pixel size "
+                "(about 0.25 µm for a 40× scan, 0.5 µm for 20×), then try again."
+            )
+        return mpp

@@ -1,122 +1,221 @@
-"""Segmenting a whole slide, or the shapes drawn on it, into a file."""
+"""Segmenting a whole slide, or a part too large for memory, into a file."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-import numpy as np
-from napari.layers import Image, Shapes
-from qtpy.QtWidgets import QFileDialog, QGridLayout, QGroupBox
+from napari.layers import Image, Labels
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_stainseg.errors import OptionError
-from napari_stainseg.io.labels import open_labels
 from napari_stainseg.plugin import layers
-from napari_stainseg.plugin.controls import action_button, text_label
-from napari_stainseg.plugin.reader import LayerData, labels_layer
+from napari_stainseg.plugin.controls import action_button, column, plain_tooltip, row, text_label
+from napari_stainseg.plugin.reader import LayerData, read_layer
 from napari_stainseg.plugin.session import Session
+from napari_stainseg.plugin.shapes import drawn_area
 from napari_stainseg.progress import Progress, portion
+from napari_stainseg.region import Region
+from napari_stainseg.workflows import library
+
+_POLL_MILLISECONDS = 1500
 
 
-class SlideJobs(QGroupBox):
-    """Says what a job will take, and starts it when the user agrees.
+@dataclasses.dataclass
+class _Offer:
+    image: Image
+    job: Any
+    is_view: bool
 
-    `settings` gives the pixel size and the device for an image.
-    """
 
-    def __init__(self, session: Session, settings: Callable[[Image], dict[str, Any]]) -> None:
-        super().__init__("Beyond the view")
-        self._session, self._viewer, self._settings = session, session.viewer, settings
+class SlideJobs(QWidget):
+    """Says what a job will take, starts it when the user agrees, and shows it as it grows."""
+
+    started = Signal()
+
+    def __init__(self, session: Session, require_mpp: Callable[[], float]) -> None:
+        super().__init__()
+        self._session, self._viewer, self._require_mpp = session, session.viewer, require_mpp
         self.plan_job, self.job = session.new_job("Planning"), session.new_job("Segmenting slide")
-        self._planned: Any = None
+        self._poll_job, self._open_job = session.new_job("Drawing"), session.new_job("Opening")
+        self._find_job = session.new_job("Looking for results")
+        self._offer: _Offer | None = None
+        self._growing: Any = None
+        self.growing_layer: Labels | None = None
+        self._poll = QTimer(self)
+        self._poll.timeout.connect(self._look_for_chunks)
+
         button = partial(action_button, session)
-        self.slide_button = button("Whole slide…", "Segment all its tissue into a file", self._plan)
+        self.slide_button = button("Whole slide…", "Segment all its tissue into a file", self.plan)
         self.shapes_button = button(
             "Drawn shapes…", "The same, inside a Shapes layer's outlines", self._plan_shapes
         )
-        self.start_button = button("Start", "A cancelled job goes on when repeated", self._start)
+        self.reopen_button = button(
+            "Last result", "Open this slide's latest result, with its corrections", self._reopen
+        )
+        self.start_button = button(
+            "Start", "The result is kept with this computer's work on the slide", self._start
+        )
+        self.choose_button = button("Start, saving as…", "Choose the result's place", self._choose)
         self.note = text_label()
-        layout = QGridLayout(self)
-        layout.addWidget(self.slide_button, 0, 0)
-        layout.addWidget(self.shapes_button, 0, 1)
-        layout.addWidget(self.note, 1, 0, 1, 2)
-        layout.addWidget(self.start_button, 2, 0, 1, 2)
+        self.setLayout(
+            column(
+                row(self.slide_button, self.shapes_button, self.reopen_button),
+                self.note,
+                row(self.start_button, self.choose_button),
+            )
+        )
+        self.reopen_button.hide()
         self.job.busy_changed.connect(self._on_busy_changed)
-        for outdated in (session.recipe_changed, session.image_changed):
-            outdated.connect(self.forget)
+        session.recipe_changed.connect(self.forget)
+        session.image_changed.connect(self._on_image_changed)
         self.forget()
 
     def forget(self) -> None:
         """Drop a plan that has not been started."""
         self.plan_job.cancel()
-        self._planned = None
+        self._offer = None
         self.start_button.hide()
+        self.choose_button.hide()
         self.note.setVisible(self.job.busy)
 
-    def _on_busy_changed(self, busy: bool) -> None:
-        self.setDisabled(busy)
-        self.note.setText("Finished chunks are kept. Repeat it with the same file to go on.")
+    def forget_view(self) -> None:
+        """Drop the offer for a view that has been left."""
+        if self._offer and self._offer.is_view:
+            self.forget()
 
-    def _plan_shapes(self) -> None:
-        import shapely
+    def look_for_last_result(self) -> None:
+        """Offer the chosen slide's latest result, if it has one."""
+        if (image := self._session.image) is not None:
+            slide = self._session.slide(image)
+            found = self.reopen_button.setVisible
+            self._find_job.start(lambda progress: bool(library.last_result(slide)), found)
 
-        image = self._session.require_image()
-        drawn = [each for each in self._viewer.layers if isinstance(each, Shapes) and each.nshapes]
-        if not drawn:
-            raise OptionError("Add a Shapes layer, and draw around the tissue to segment.")
-        shapes = next((each for each in drawn if each in self._viewer.layers.selection), drawn[-1])
-        to_image, outlines = layers.between(self._viewer, shapes, image), []
-        for index in range(shapes.nshapes):
-            points = shapes.data[index][:, -2:] @ to_image[:2, :2].T + to_image[:2, 2] + 0.5
-            if shapes.shape_type[index] == "ellipse":  # given by the corners of its box
-                turn = np.linspace(0, 2 * np.pi, 90)[:, None]
-                along, across = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
-                points = points.mean(axis=0) + np.cos(turn) * along + np.sin(turn) * across
-            if shapes.shape_type[index] not in ("line", "path"):
-                outlines.append(shapely.make_valid(shapely.Polygon(points[:, ::-1])))
-        if not (area := shapely.union_all(outlines)).area:
-            raise OptionError("Lines enclose nothing. Draw a rectangle, an ellipse or a polygon.")
-        self._plan(area)
-
-    def _plan(self, area: Any = None) -> None:
-        image = self._session.require_image()
-        settings, slide = self._settings(image), self._session.slide(image)
-        name, _ = QFileDialog.getSaveFileName(
-            self, "Write the nuclei to", "nuclei.ome.zarr", "OME-Zarr (*.zarr)"
+    def plan(self, area: Any = None) -> None:
+        """Estimate a job on a `Region` or an outline, by default the slide, and offer it."""
+        session, image = self._session, self._session.require_image()
+        session.require_idle(self.job)
+        slide, settings = (
+            session.slide(image),
+            {"mpp": self._require_mpp(), "device": session.device},
         )
-        if not name:
-            return
-        out = Path(name if name.lower().endswith(".zarr") else f"{name}.ome.zarr")
-        plan = partial(self._session.recipe.plan, slide, out, area, **settings)
+        plan = partial(session.recipe.plan, slide, region=area, **settings)
+        is_view = isinstance(area, Region)
 
         def estimated(progress: Progress) -> tuple[Any, str]:
-            job = plan(progress=progress)
-            return job, f"{job.estimate()}."
+            folder = library.slide_folder(slide)
+            job = plan(folder / f"{uuid4().hex}.ome.zarr", progress=progress)
+            # Named by what decides it, the same job resumes, or is found done.
+            out = folder / f"nuclei-{job.provenance['job'][:12]}.ome.zarr"
+            if out.exists():
+                return out, ""
+            job = job.into(out)
+            return job, f"{'This view has ' * is_view}{job.estimate()}."
+
+        def offer(found: tuple[Any, str]) -> None:
+            if isinstance(found[0], Path):
+                session.say("This was segmented before, with the same recipe. Here is the result.")
+                self._open(image, lambda: found[0])
+                return
+            self._offer = _Offer(image, found[0], is_view)
+            self.note.setText(found[1])
+            for widget in (self.note, self.start_button, self.choose_button):
+                widget.show()
 
         self.forget()
-        self.plan_job.start(estimated, lambda found: self._offer(image, *found))
+        self.plan_job.start(estimated, offer)
 
-    def _offer(self, image: Image, job: Any, estimate: str) -> None:
-        self._planned = image, job
-        self.note.setText(estimate)
-        self.note.show()
-        self.start_button.show()
+    def _on_image_changed(self) -> None:
+        self.forget()
+        self.reopen_button.hide()
+        self._find_job.cancel()
+        if self.isVisible():
+            self.look_for_last_result()
+
+    def _plan_shapes(self) -> None:
+        self.plan(drawn_area(self._viewer, self._session.require_image()))
+
+    def _choose(self) -> None:
+        suggested = str(self._session.folder / "nuclei.ome.zarr")
+        name, _ = QFileDialog.getSaveFileName(self, "Save as", suggested, "OME-Zarr (*.zarr)")
+        if name and self._offer:
+            out = Path(name if name.lower().endswith(".zarr") else f"{name}.ome.zarr")
+            self._offer.job = self._offer.job.into(out)
+            self._start()
 
     def _start(self) -> None:
-        (image, job), self._planned = self._planned, None
-        self.start_button.hide()
+        from napari_stainseg.workflows.growing import GrowingResult
 
-        def run(progress: Progress) -> tuple[LayerData, str]:
-            path, count, area = job.run(progress=portion(progress, 0, 0.98))
-            layer = labels_layer(open_labels(path), f"Nuclei of {image.name}")
-            return layer, f"{count:,} nuclei in {area:,.1f} mm², in {path.name}"
+        if self._offer is None:
+            raise OptionError("Press 'Whole slide…' first.")
+        image, job = self._offer.image, self._offer.job
+        self.started.emit()
 
-        self.job.start(run, lambda found: self._show(image, job.worker.region, *found))
+        def run(progress: Progress) -> LayerData:
+            job.run(progress=portion(progress, 0, 0.98))
+            library.adopt_result(job.worker.slide, job.out)
+            return read_layer(job.out)
 
-    def _show(self, image: Image, region: Any, layer: LayerData, summary: str) -> None:
-        self.note.setText(summary)
-        if image in self._viewer.layers:
-            self._session.layers_needed.emit()
-            data, settings, _ = layer
-            where = layers.placement(image, (region.top, region.left))
-            self._viewer.add_labels(data, **settings | where)
+        self.job.start(run, partial(self._show, image))
+        self.forget()
+        self._growing = GrowingResult(job)
+        self.growing_layer = self._viewer.add_labels(
+            self._growing.pyramid.levels,
+            name="Nuclei so far",
+            multiscale=True,
+            cache=False,
+            colormap=layers.NUCLEUS_COLORS,
+            metadata={layers.VIEW_KEY: "growing"},
+            **layers.placement(image, (job.worker.region.top, job.worker.region.left)),
+        )
+
+    def _on_busy_changed(self, busy: bool) -> None:
+        self.note.setText("Finished parts are kept. If it is stopped, start it again to go on.")
+        if busy:
+            self._poll.start(_POLL_MILLISECONDS)
+            return
+        self._poll.stop()
+        self._poll_job.cancel()
+        if self.growing_layer in self._viewer.layers:
+            self._viewer.layers.remove(self.growing_layer)
+        self._growing = self.growing_layer = None
+
+    def _look_for_chunks(self) -> None:
+        growing, layer = self._growing, self.growing_layer
+
+        def redraw(has_grown: bool) -> None:
+            if has_grown and layer is not None:
+                layer.data = growing.pyramid.levels
+
+        if growing and not self._poll_job.busy:
+            self._poll_job.start(lambda progress: growing.update(), redraw)
+
+    def _reopen(self) -> None:
+        image = self._session.require_image()
+        self._open(image, partial(library.last_result, self._session.slide(image)))
+
+    def _open(self, image: Image, find: Callable[[], Path | None]) -> None:
+        def read(progress: Progress) -> LayerData:
+            if (path := find()) is None:
+                raise OptionError("The last result has been moved or deleted.")
+            return read_layer(path, progress)
+
+        self._open_job.start(read, partial(self._show, image))
+
+    def _show(self, image: Image, layer: LayerData) -> None:
+        data, settings, _ = layer
+        path, region = (settings["metadata"][key] for key in (layers.PATH_KEY, layers.LABELS_KEY))
+        self.note.setText(f"The result is {path.name}. Hover here for its place.")
+        self.note.setToolTip(plain_tooltip(str(path)))
+        self.note.show()
+        self.look_for_last_result()
+        if image not in self._viewer.layers:
+            return
+        self._session.layers_needed.emit()
+        for twin in [each for each in self._viewer.layers if layers.path_of(each) == path]:
+            self._viewer.layers.remove(twin)
+        where = layers.placement(image, (region.region.top, region.region.left))
+        self._viewer.add_labels(data, **settings | where | {"name": f"Nuclei of {image.name}"})

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 from napari.layers import Image
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.normalization.fitting import estimate_stains
 from napari_stainseg.normalization.registry import DEFAULT_METHOD
 from napari_stainseg.plugin import layers
-from napari_stainseg.plugin.controls import action_button
+from napari_stainseg.plugin.controls import action_button, row
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.progress import Progress
 from napari_stainseg.workflows.scores import method_title
@@ -29,8 +29,8 @@ class StainLayers(QWidget):
         self.job = session.new_job("Reading the slide's colors")
         self.normalized_button = action_button(
             session,
-            "Normalized",
-            "Add the whole slide under the chosen method",
+            "Show the whole slide",
+            "Add the whole slide under the chosen method, as a layer",
             self.add_normalized,
         )
         self.tissue_button = action_button(
@@ -42,12 +42,7 @@ class StainLayers(QWidget):
             "Add each stain alone, as the chosen method separates them, and show their vectors",
             self.add_stains,
         )
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(QLabel("Add layer"))
-        layout.addWidget(self.normalized_button)
-        layout.addWidget(self.tissue_button)
-        layout.addWidget(self.stains_button)
+        self.setLayout(row("Add layer", self.tissue_button, self.stains_button))
 
     def add_normalized(self) -> None:
         """Add the chosen image under the recipe's method."""

@@ -6,35 +6,31 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QTabWidget, QWidget
 
 from napari_stainseg.errors import StainSegError
+from napari_stainseg.files import is_zarr
 from napari_stainseg.io.label_image import READABLE_SUFFIXES
 from napari_stainseg.io.opening import SLIDE_SUFFIXES
 from napari_stainseg.plugin import layers
-from napari_stainseg.plugin.controls import LayerChooser, action_button, ask_to_open
+from napari_stainseg.plugin.controls import LayerChooser, action_button, ask_to_open, row, scrolling
+from napari_stainseg.plugin.dock import Dock
 from napari_stainseg.plugin.export_tab import ExportTab
-from napari_stainseg.plugin.gl_guard import guard_layer_removal
 from napari_stainseg.plugin.normalize_tab import NormalizeTab
 from napari_stainseg.plugin.reader import LayerData, laid_over, read_layer, scan_origin_of
 from napari_stainseg.plugin.references_tab import ReferencesTab
 from napari_stainseg.plugin.segment_tab import SegmentTab
-from napari_stainseg.plugin.session import Session
-from napari_stainseg.plugin.status import StatusArea
 from napari_stainseg.progress import Progress
 
+_TITLES = ("References", "Normalize", "Segment", "Export")
 
-class Workbench(QWidget):
+
+class Workbench(Dock):
     """Choose an image, then go through References, Normalize, Segment and Export."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__()
-        # napari's proxy would wrap our own objects too, as their modules' names start like its
-        # own, and it hides which layer is which.
-        self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        guard_layer_removal(self._viewer)
-        self.session = session = Session(self._viewer, self)
-        self.status = StatusArea(session)
+        super().__init__(napari_viewer)
+        session, self._viewer = self.session, self.session.viewer
         self.open_job = session.new_job("Opening")
 
         self.image = LayerChooser(
@@ -45,20 +41,10 @@ class Workbench(QWidget):
         self.segment, self.export = SegmentTab(session), ExportTab(session)
         self.tabs = QTabWidget()
         self.tabs.setUsesScrollButtons(False)
-        self.tabs.addTab(self.references, "References")
-        self.tabs.addTab(self.normalize, "Normalize")
-        self.tabs.addTab(self.segment, "Segment")
-        self.tabs.addTab(self.export, "Export")
-
-        top = QHBoxLayout()
-        top.addWidget(QLabel("Image"))
-        top.addWidget(self.image)
-        top.addWidget(self.open_button)
-        layout = QVBoxLayout(self)
-        layout.addLayout(top)
-        layout.addWidget(self.tabs, 1)
-        layout.addWidget(self.status)
-        self.setMinimumWidth(410)
+        self._pages = [self.references, self.normalize, self.segment, self.export]
+        for page, title in zip(self._pages, _TITLES, strict=True):
+            self.tabs.addTab(scrolling(page), title)
+        self.lay_out(self.tabs, row("Image", self.image, self.open_button, stretch=self.image))
 
         self.tabs.currentChanged.connect(self._on_tab_changed)
         self.image.chosen.connect(session.choose_image)
@@ -66,6 +52,10 @@ class Workbench(QWidget):
         if self.image.layer is None:
             session.say("Open a slide, or try File > Open Sample > StainSeg.")
         session.image_changed.connect(lambda: session.say(""))
+
+    def go_to(self, tab: QWidget) -> None:
+        """Bring one of the four tabs to the front."""
+        self.tabs.setCurrentIndex(self._pages.index(tab))
 
     def open_paths(self, paths: Sequence[Path]) -> None:
         """Open files in the background, and bring the last one into view."""
@@ -84,9 +74,9 @@ class Workbench(QWidget):
             self.open_job.start(read, lambda found: self._show_opened(*found))
 
     def _ask(self) -> None:
-        self.open_paths(
-            ask_to_open(self, "Open slides or results", (*SLIDE_SUFFIXES, *READABLE_SUFFIXES))
-        )
+        picked = ask_to_open(self, "Open slides or results", (*SLIDE_SUFFIXES, *READABLE_SUFFIXES))
+        # A file dialog cannot pick a store's folder, so any file inside one stands for it.
+        self.open_paths([[path, *filter(is_zarr, path.parents)][-1] for path in picked])
 
     def _show_opened(self, opened: list[LayerData], problems: list[str]) -> None:
         self.normalize.stop()
@@ -103,7 +93,7 @@ class Workbench(QWidget):
             self.session.complain("\n".join(problems))
 
     def _on_tab_changed(self) -> None:
-        tab = self.tabs.currentWidget()
+        tab = self._pages[self.tabs.currentIndex()]
         # The comparison stays up on the References tab, to show what a reference does.
         if tab is self.normalize:
             self.normalize.start()
@@ -112,7 +102,7 @@ class Workbench(QWidget):
         if tab is self.segment:
             self.segment.prepare()
 
-    def hideEvent(self, event: Any) -> None:  # noqa: N802
+    def hideEvent(self, event: Any) -> None:
         """Give the canvas back when the dock is closed, though not when the window is minimized."""
         if not event.spontaneous():
             self.normalize.stop()

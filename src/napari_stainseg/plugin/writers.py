@@ -3,7 +3,6 @@
 napari picks a writer by suffix alone, so what is no mask or slide goes on to its own writers.
 """
 
-import dataclasses
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,19 +12,19 @@ from napari_builtins.io import napari_write_image, napari_write_labels
 from pint import Quantity
 
 from napari_stainseg.errors import OutputExistsError, StainSegError
-from napari_stainseg.io.label_image import LabelImage
 from napari_stainseg.io.labels import label_image
 from napari_stainseg.io.opening import open_slide
 from napari_stainseg.io.pyramids import write_image
 from napari_stainseg.io.records import IMAGE_FORMAT, LABELS_FORMAT, make_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
-from napari_stainseg.plugin.layers import LABELS_KEY, RESULT_KEY, SLIDE_KEY
+from napari_stainseg.plugin.layers import SLIDE_KEY
+from napari_stainseg.plugin.masks import own_labels
 from napari_stainseg.region import Region
 
 
 def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     """Write a Labels layer as a mask, outlines or a table."""
-    labels = own_labels(data, meta)
+    labels = own_labels(data, meta["metadata"], bool(meta.get("multiscale")))
     if labels is None:
         finest = data[0] if meta.get("multiscale") else data
         if finest.ndim != 2:
@@ -46,19 +45,6 @@ def write_image_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     record = make_record(IMAGE_FORMAT, region, mpp, slide.scan_origin, slide.record)
     write_image(path, slide.planes[0], record, overwrite=_may_replace(path, IMAGE_FORMAT))
     return [path]
-
-
-def own_labels(data: Any, meta: dict[str, Any]) -> LabelImage | None:
-    """Return a layer that we made or opened, with its edits, its place and its recipe."""
-    stored: LabelImage | None = meta["metadata"].get(LABELS_KEY)
-    if result := meta["metadata"].get(RESULT_KEY):
-        stored = result.as_label_image()
-    if stored is None or meta.get("multiscale"):
-        return stored
-    if tuple(data.shape) != stored.region.shape:
-        return None
-    # A copy, since the user may paint on while it is written.
-    return dataclasses.replace(stored, planes=label_image(np.array(data)).planes)
 
 
 def _may_replace(path: str, kind: str) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from napari_stainseg.errors import OptionError
 from napari_stainseg.files import PathLike, reading
@@ -11,7 +11,8 @@ from napari_stainseg.io.weights import MAX_WEIGHTS_BYTES
 
 SHIPPED_MODELS = ("default", "ensemble")
 
-Threshold = Literal["model", "otsu"] | float
+Rule = Literal["model", "otsu", "watershed", "argmax", "growing"]
+Threshold = Rule | float
 
 
 def model_path(model: PathLike) -> Path:
@@ -41,10 +42,13 @@ def check_model_path(path: PathLike) -> None:
 
 
 def checked_threshold(given: Any) -> Threshold:
-    """Return `model`, `otsu` or a probability, which may be given as text."""
-    if (name := str(given).lower()) in ("model", "otsu"):
-        return "otsu" if name == "otsu" else "model"
+    """Return a `Rule` or a probability, which may be given as text."""
+    name: Any = str(given).lower()
+    if name in get_args(Rule):
+        return name
     with suppress(ValueError):
         if 0 < float(name) < 1:
             return float(name)
-    raise OptionError(f"'{given}' is not a threshold. Give model, otsu or a number from 0 to 1.")
+    raise OptionError(
+        f"'{given}' is not a threshold. Give {', '.join(get_args(Rule))} or a number from 0 to 1."
+    )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,13 @@ from napari_stainseg.errors import TooLargeError
 from napari_stainseg.pixels import Rgb
 from napari_stainseg.progress import Progress
 from napari_stainseg.region import Region
-from napari_stainseg.segmentation.architectures import Network
 from napari_stainseg.segmentation.devices import is_out_of_memory
-from napari_stainseg.segmentation.network import MAPS
+from napari_stainseg.segmentation.networks.base import MAPS, Network
 
 _CPU_WINDOW, _GPU_WINDOW, _MIN_WINDOW = 1536, 4096, 64
+
+Head = Callable[[torch.Tensor], torch.Tensor]
+"""Maps (N, 3, H, W) RGB to three planes in 0..1, as `Network.maps` does."""
 
 
 class Member(NamedTuple):
@@ -27,27 +30,51 @@ class Member(NamedTuple):
     transform: ColorTransform | None
     mirror: tuple[int, ...]
 
+    @torch.inference_mode()
+    def predict(self, images: Rgb, head: Head | None = None) -> torch.Tensor:
+        """Map (N, H, W, 3) pixels to (N, 3, H, W) uint8 on the device."""
+        weight = next(self.network.parameters())
+        pixels = self.transform.recolor(images) if self.transform else images
+        # Bytes cross to the device and back; (N, H, W, 3) already is the channels-last layout.
+        batch = torch.tensor(pixels, device=weight.device).permute(0, 3, 1, 2)
+        maps = (head or self.network.maps)(self._mirrored(batch).to(weight.dtype))
+        levels = maps.mul_(255).round_().to(torch.uint8, memory_format=torch.contiguous_format)
+        return self._mirrored(levels)
+
+    def _mirrored(self, batch: torch.Tensor) -> torch.Tensor:
+        return batch.flip(self.mirror) if self.mirror else batch
+
+
+@dataclass(frozen=True)
+class Source:
+    """A slide in the model's pixels: how to read a box, and where there are any."""
+
+    read: Callable[[Region], Rgb]
+    bounds: Region
+
 
 def predict_maps(
     members: Sequence[Member],
-    read: Callable[[Region], Rgb],
-    bounds: Region,
+    source: Source,
     region: Region,
     *,
+    halo_given: int = 0,
     window: int | None,
     keep_members: bool,
     progress: Progress,
 ) -> NDArray[np.uint8]:
     """Return a region's (N, 3, H, W) `MAPS`, 0..255: the members' mean, then any that are kept.
 
-    All boxes are in the model's pixels. Each window starts on the networks' stride and carries
-    their whole halo, so the maps equal those of one pass over all of `bounds`. When the device
-    runs out of memory, the windows shrink and the job goes on.
+    Each window starts on the networks' stride and carries their whole halo, so the maps equal
+    those of one pass over the slide, except in an outer `halo_given` pixels that the caller does
+    not need exact. When the device runs out of memory, the windows shrink and the job goes on.
     """
     device = next(members[0].network.parameters()).device
+    networks = [member.network for member in members]
     window = window or (_GPU_WINDOW if device.type == "cuda" else _CPU_WINDOW)
-    stride = math.lcm(*(member.network.stride for member in members))
-    halo = max(member.network.halo for member in members)
+    window = min(window, *(each.max_window for each in networks))
+    stride, halo = math.lcm(*(each.stride for each in networks)), max(n.halo for n in networks)
+    context = (region.grown(max(halo - halo_given, 0)) & source.bounds).snapped(stride)
     maps = np.empty((1 + keep_members * len(members), len(MAPS), *region.shape), np.uint8)
     waiting, done = [region.snapped(stride)], 0
     while waiting:
@@ -58,9 +85,10 @@ def predict_maps(
             side = -(-longest // -(-longest // window))
             waiting += core.tiles(max(min(side + -side % stride, longest - stride), stride))[::-1]
             continue
-        seen, kept = core.grown(halo).snapped(stride) & bounds.snapped(stride), core & region
+        seen, kept = core.grown(halo).snapped(stride) & context, core & region
         try:
-            predicted = _forward(members, read(seen), keep_members)
+            predicted = _predict_window(members, source, seen, kept)
+            maps[..., *kept.within(region)] = _averaged(predicted, keep_members)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -71,29 +99,49 @@ def predict_maps(
                 ) from error
             waiting.append(core)
             continue
-        maps[..., *kept.within(region)] = predicted[..., *kept.within(seen)]
         done += kept.area
     return maps
 
 
-@torch.inference_mode()
-def _forward(members: Sequence[Member], rgb: Rgb, keep_members: bool) -> NDArray[np.uint8]:
-    predictions = []
+def in_fixed_windows(
+    member: Member, source: Source, region: Region, head: Head | None = None
+) -> torch.Tensor:
+    """Predict (1, 3, H, W) through windows on a grid fixed to the slide, mirrored at its edges."""
+    halo, side = member.network.halo, member.network.fixed_window or 0
+    cells = region.snapped(side - 2 * halo)
+    wanted = cells.grown(halo)
+    present = wanted & source.bounds
+    above, before = present.top - wanted.top, present.left - wanted.left
+    padding = (above, wanted.bottom - present.bottom), (before, wanted.right - present.right)
+    # The mirror must see as far in from the edge whatever the region is.
+    reach = present.grown(side if np.any(padding) else 0) & source.bounds
+    pixels = np.pad(source.read(reach), (*padding, (0, 0)), "symmetric")
+    held = Region.covering(pixels.shape).moved(reach.top - above, reach.left - before)
+    device = next(member.network.parameters()).device
+    planes = torch.empty((1, 3, *cells.shape), dtype=torch.uint8, device=device)
+    tiles, at_once = cells.tiles(side - 2 * halo), 1 if device.type == "cpu" else 32
+    for some in (tiles[start : start + at_once] for start in range(0, len(tiles), at_once)):
+        windows = np.stack([pixels[cell.grown(halo).within(held)] for cell in some])
+        for cell, found in zip(some, member.predict(windows, head), strict=True):
+            planes[0, :, *cell.within(cells)] = found[:, halo:-halo, halo:-halo]
+    return planes[..., *region.within(cells)]
+
+
+def _predict_window(
+    members: Sequence[Member], source: Source, seen: Region, kept: Region
+) -> torch.Tensor:
+    pixels, planes = source.read(seen)[None], []
     for member in members:
-        weight = next(member.network.parameters())
-        pixels = member.transform.recolor(rgb) if member.transform else rgb
-        # Bytes cross to the device and back; (H, W, 3) already is the channels-last layout.
-        batch = torch.tensor(pixels, device=weight.device)[None].permute(0, 3, 1, 2)
-        logits = member.network(_mirrored(batch, member.mirror).to(weight.dtype))
-        levels = logits.sigmoid_().mul_(255).round_()
-        planes = levels.to(torch.uint8, memory_format=torch.contiguous_format)
-        predictions.append(_mirrored(planes, member.mirror))
-    maps = mean = torch.cat(predictions)
-    if len(members) > 1:
-        total = maps.sum(0, keepdim=True, dtype=torch.int16).add_(len(members) // 2)
-        mean = total.div_(len(members), rounding_mode="trunc").to(torch.uint8)
+        if member.network.fixed_window:
+            planes.append(in_fixed_windows(member, source, kept))
+        else:
+            planes.append(member.predict(pixels)[..., *kept.within(seen)])
+    return torch.cat(planes) if planes[1:] else planes[0]
+
+
+def _averaged(maps: torch.Tensor, keep_members: bool) -> NDArray[np.uint8]:
+    mean = maps
+    if len(maps) > 1:
+        total = maps.sum(0, keepdim=True, dtype=torch.int16) + len(maps) // 2
+        mean = total.div(len(maps), rounding_mode="trunc").to(torch.uint8)
     return np.asarray((torch.cat([mean, maps]) if keep_members else mean).cpu())
-
-
-def _mirrored(batch: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
-    return batch.flip(axes) if axes else batch

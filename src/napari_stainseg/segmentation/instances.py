@@ -1,5 +1,7 @@
 """From predicted maps to separate nuclei: find each one's core, then flood outward."""
 
+from typing import Literal
+
 import cv2
 import numpy as np
 from numba import njit
@@ -8,8 +10,12 @@ from pydantic import Field
 
 from napari_stainseg.pixels import Labels
 from napari_stainseg.records import Record
+from napari_stainseg.segmentation.paper_rules import grow_regions, inside_by_argmax
 
 Map = NDArray[np.uint8]
+
+BOUNDARY_RADIUS = 2
+"""How far the boundary class reaches to each side of an outline, in the model's pixels."""
 
 
 class Thresholds(Record):
@@ -19,6 +25,9 @@ class Thresholds(Record):
     core: float = Field(0.4, gt=0, lt=1, description="Least height of a core, see `heights`")
     min_core_area: float = Field(0.5, ge=0, description="In square microns")
     min_area: float = Field(2.0, ge=0, description="In square microns")
+    rule: Literal["watershed", "argmax", "growing"] = Field(
+        "watershed", description="Ours, Pontalba's arg-max, or Kumar's region growing"
+    )
 
 
 def heights(boundary: Map, distance: Map) -> Map:
@@ -26,11 +35,20 @@ def heights(boundary: Map, distance: Map) -> Map:
     return np.asarray(cv2.multiply(distance, ~boundary, scale=1 / 255), np.uint8)
 
 
-def find_cores(relief: Map, thresholds: Thresholds, mpp: float) -> Labels:
-    """Label the connected high ground; each piece is one nucleus."""
-    high = (relief > int(thresholds.core * 255)).view(np.uint8)
-    cores = np.asarray(cv2.connectedComponents(high, connectivity=4)[1], np.int32)
-    return renumber(cores, thresholds.min_core_area / mpp**2)
+def find_cores(
+    nucleus: Map, boundary: Map, relief: Map, thresholds: Thresholds, mpp: float
+) -> tuple[Labels, Map]:
+    """Return one connected core for each nucleus, and the map that they may spread over."""
+    by_argmax = thresholds.rule == "argmax"
+    high = inside_by_argmax(nucleus, boundary) if by_argmax else relief > int(thresholds.core * 255)
+    cores = np.asarray(cv2.connectedComponents(high.view(np.uint8), connectivity=4)[1], np.int32)
+    cores = renumber(cores, thresholds.min_core_area / mpp**2)
+    if by_argmax:  # each nucleus gets back the inner half of the boundary class
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * BOUNDARY_RADIUS + 1,) * 2)
+        return cores, np.asarray(cv2.dilate((cores > 0) * np.uint8(255), disc), np.uint8)
+    if thresholds.rule == "growing":
+        return cores, (grow_regions(cores, boundary) > 0) * np.uint8(255)
+    return cores, nucleus
 
 
 def grow_cores(

@@ -14,10 +14,11 @@ from napari_stainseg.files import PathLike, reading
 from napari_stainseg.io.weights import read_weights, under, write_weights
 from napari_stainseg.normalization.normalization import Normalization
 from napari_stainseg.records import Document, Record
-from napari_stainseg.segmentation.architectures import Network, build_network
 from napari_stainseg.segmentation.catalog import check_model_path, model_path
 from napari_stainseg.segmentation.devices import fastest_dtype
 from napari_stainseg.segmentation.instances import Thresholds
+from napari_stainseg.segmentation.networks.base import Network
+from napari_stainseg.segmentation.networks.registry import build_network
 
 MAX_MEMBERS = 64
 _MIRRORS = ((), (2,), (3,), (2, 3))
@@ -28,10 +29,15 @@ class MemberSpec(Record):
 
     name: str = "none"
     architecture: str
-    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(max_length=8)
+    widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(min_length=2, max_length=7)
+    options: dict[str, str | float] = Field(default_factory=dict, description="The network's")
     normalization: Normalization | None = None
     mirror: tuple[Literal[2, 3], ...] = Field((), description="Axes of (N, C, H, W) to flip")
     provenance: dict[str, Any] = Field(default_factory=dict)
+
+    def build(self, seed: int = 0) -> Network:
+        """Return the network, with initial weights."""
+        return build_network(self.architecture, seed, widths=self.widths, **self.options)
 
 
 class ModelSpec(Document):
@@ -107,7 +113,7 @@ def _read_model(path: Path, revision: tuple[int, ...]) -> Model:
     spec, arrays = read_weights(path, ModelSpec)
     networks = []
     for index, member in enumerate(spec.members):
-        networks.append(build_network(member.architecture, widths=member.widths).eval())
+        networks.append(member.build().eval())
         restore_state(networks[-1], under(f"{index}.", arrays))
     return Model(spec, tuple(networks))
 
@@ -127,9 +133,9 @@ def assemble(models: Sequence[PathLike | Model]) -> Model:
         repeats = names.count(names[-1])
         name = names[-1] + f" {repeats}" * (repeats > 1)
         members.append(member.replace(name=name, mirror=_MIRRORS[index % len(_MIRRORS)]))
-    thresholds = {
-        name: sum(getattr(part.spec.thresholds, name) for part in parts) / len(parts)
-        for name in Thresholds.model_fields
-    }
+    own = [dict(part.spec.thresholds) for part in parts]
+    rules = {each.pop("rule") for each in own}
+    thresholds = {name: sum(each[name] for each in own) / len(own) for name in own[0]}
+    thresholds["rule"] = rules.pop() if len(rules) == 1 else "watershed"
     spec = ModelSpec(mpp=parts[0].spec.mpp, thresholds=thresholds, members=members)
     return Model(spec, tuple(network for part in parts for network in part.networks))

@@ -1,7 +1,7 @@
 """The result of segmenting a region."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,8 +13,18 @@ from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.files import PathLike, atomic_write
 from napari_stainseg.io.label_image import LabelImage
 from napari_stainseg.io.labels import label_image, write_labels
+from napari_stainseg.io.slide import Slide
 from napari_stainseg.pixels import Labels
 from napari_stainseg.region import Region
+
+
+def count_summary(count: int, area_mm2: float | None) -> str:
+    """State a count for people, and on a second line its density, if the area is known."""
+    nuclei = "1 nucleus" if count == 1 else f"{count:,} nuclei"
+    if not area_mm2:
+        return nuclei
+    area = f"{area_mm2:.3g}" if area_mm2 < 100 else f"{area_mm2:,.0f}"
+    return f"{nuclei} in {area} mm²\n{count / area_mm2:,.0f} per mm²"
 
 
 class Recorded(Protocol):
@@ -45,6 +55,8 @@ class Segmentation:
         What made this, and the color transform that the model saw the slide through, if any.
     scan_origin
         The slide's `scan_origin`.
+    slide
+        The image itself, in which a saved table's intensities are measured.
     """
 
     labels: Labels = field(repr=False)
@@ -55,6 +67,7 @@ class Segmentation:
     recipe: Recorded | None = None
     transform: ColorTransform | None = None
     scan_origin: tuple[int, int] = (0, 0)
+    slide: Slide | None = field(default=None, repr=False)
 
     @cached_property
     def count(self) -> int:
@@ -73,9 +86,8 @@ class Segmentation:
         return self.count / self.area_mm2
 
     def summary(self) -> str:
-        """State the count and the density for people, on two lines."""
-        nuclei = "1 nucleus" if self.count == 1 else f"{self.count:,} nuclei"
-        return f"{nuclei} in {self.area_mm2:.3g} mm²\n{self.density:,.0f} per mm²"
+        """State the count and the density for people."""
+        return count_summary(self.count, self.area_mm2)
 
     def as_label_image(self) -> LabelImage:
         """Return the labels with their place and their recipe, as files hold them."""
@@ -83,7 +95,8 @@ class Segmentation:
             "recipe": self.recipe and self.recipe.shareable(),
             "transform": self.transform and self.transform.model_dump(mode="json"),
         }
-        return label_image(self.labels, self.mpp, self.region, self.scan_origin, provenance)
+        placed = label_image(self.labels, self.mpp, self.region, self.scan_origin, provenance)
+        return replace(placed, slide=self.slide)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a mask, outlines or a table, by suffix, with the region and the recipe."""

@@ -23,7 +23,7 @@ from napari_stainseg.region import Region
 from napari_stainseg.segmentation.catalog import Threshold
 from napari_stainseg.segmentation.devices import choose_device
 from napari_stainseg.segmentation.grid import model_zoom, nearest, resample
-from napari_stainseg.segmentation.inference import Member, predict_maps
+from napari_stainseg.segmentation.inference import Member, Source, in_fixed_windows, predict_maps
 from napari_stainseg.segmentation.instances import (
     Thresholds,
     find_cores,
@@ -32,7 +32,8 @@ from napari_stainseg.segmentation.instances import (
     renumber,
 )
 from napari_stainseg.segmentation.model import Model, load_model
-from napari_stainseg.segmentation.network import MAPS
+from napari_stainseg.segmentation.networks.base import MAPS
+from napari_stainseg.segmentation.networks.darc import Darc
 from napari_stainseg.segmentation.result import Segmentation
 
 Maps = NDArray[np.uint8]
@@ -92,7 +93,10 @@ class Segmenter:
             threshold = slide.memo[key]
         if threshold == "model":
             return fitted
-        return dataclasses.replace(fitted, thresholds=fitted.thresholds.replace(nucleus=threshold))
+        # A probability is a matter of the watershed alone.
+        is_rule = isinstance(threshold, str)
+        chosen = {"rule": threshold} if is_rule else {"rule": "watershed", "nucleus": threshold}
+        return dataclasses.replace(fitted, thresholds=fitted.thresholds.replace(**chosen))
 
     @property
     def transform(self) -> ColorTransform | None:
@@ -108,6 +112,7 @@ class Segmenter:
         keep_members = keep_maps and len(self.transforms) > 1
         mean, *each = self._predict(slide, held, keep_members, progress=portion(progress, 0, 0.9))
         kept = dict(zip(MAPS, mean, strict=True)) if keep_maps else {}
+        kept |= self._recolored(slide, held) if keep_maps else {}
         if each:
             # The deviation of probabilities is at most a half, which becomes 255.
             deviation = np.std([maps[0] for maps in each], axis=0, dtype=np.float32)
@@ -126,6 +131,7 @@ class Segmenter:
             members=dict(zip(self.transforms, map(nuclei, each), strict=False)),
             transform=self.transform,
             scan_origin=slide.scan_origin,
+            slide=slide,
         )
 
     def segment_around(self, slide: Slide, region: Region, margin: int) -> tuple[Labels, Region]:
@@ -145,23 +151,36 @@ class Segmenter:
         halo_given: int = 0,
         progress: Progress = silent,
     ) -> Maps:
-        model = load_model(self.model)
-        networks = model.prepared_for(choose_device(self.device))
-        members = [
-            Member(network, self.transforms[spec.name], spec.mirror)
-            for spec, network in zip(model.spec.members, networks, strict=True)
-            if spec.name in self.transforms
-        ]
-        halo = max(network.halo for network in networks)
         return predict_maps(
-            members,
-            partial(resample, slide.read, slide.bounds, self.zoom),
-            box.grown(max(halo - halo_given, 0)) & slide.bounds.scaled(self.zoom),
+            self._members(),
+            self._source(slide),
             box,
+            halo_given=halo_given,
             window=self.window,
             keep_members=keep_members,
             progress=progress,
         )
+
+    def _members(self) -> list[Member]:
+        model = load_model(self.model)
+        networks = model.prepared_for(choose_device(self.device))
+        return [
+            Member(network, self.transforms[spec.name], spec.mirror)
+            for spec, network in zip(model.spec.members, networks, strict=True)
+            if spec.name in self.transforms
+        ]
+
+    def _source(self, slide: Slide) -> Source:
+        read = partial(resample, slide.read, slide.bounds, self.zoom)
+        return Source(read, slide.bounds.scaled(self.zoom))
+
+    def _recolored(self, slide: Slide, box: Region) -> dict[str, Maps]:
+        """Return what DARC's re-coloring makes of a box, if a member has one."""
+        for member in self._members():
+            if isinstance(darc := member.network, Darc) and darc.recoloring:
+                planes = in_fixed_windows(member, self._source(slide), box, darc.recolored_picture)
+                return {"recolored": np.asarray(planes[0].permute(1, 2, 0).cpu())}
+        return {}
 
     def _on_slide(self, values: Maps, held: Region, wanted: Region) -> Maps:
         return resample(lambda part: values[part.within(held)], held, 1 / self.zoom, wanted)
@@ -170,8 +189,9 @@ class Segmenter:
         """Tell nuclei apart at the model's resolution, and outline them at the slide's."""
         relief = heights(maps[1], maps[2])
         around = held.scaled(1 / self.zoom) & slide.bounds
-        cores = find_cores(relief, self.thresholds, float(self.mpp / self.zoom))
-        nucleus, relief = (self._on_slide(values, held, around) for values in (maps[0], relief))
+        model_mpp = float(self.mpp / self.zoom)
+        cores, nucleus = find_cores(maps[0], maps[1], relief, self.thresholds, model_mpp)
+        nucleus, relief = (self._on_slide(values, held, around) for values in (nucleus, relief))
         cores = nearest(cores, held, 1 / self.zoom, around)
         return grow_cores(cores, nucleus, relief, self.thresholds, self.mpp), around
 

@@ -1,12 +1,15 @@
 """Random training crops that span labs, scanners, magnifications and slide artifacts."""
 
+import zlib
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.stains import RUIFROK_STAINS, with_residual
+from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.errors import OptionError
 from napari_stainseg.training.negatives import NEGATIVES
 from napari_stainseg.training.stain_augmentation import (
@@ -17,17 +20,17 @@ from napari_stainseg.training.stain_augmentation import (
 
 Pixels = NDArray[Any]
 
-_NEGATIVE_SHARE = 0.08
+_NEGATIVE_SHARE, _INTERPOLATIONS = 0.08, 12
 _VIVID = HsvJitter(hue=0.1, saturation=0.4, value=0.1)
 _STAINS = with_residual(RUIFROK_STAINS)
 
 
 AUGMENTATIONS = {
     "geometry": "Any rotation, flips, and scales from 0.7 to 1.4",
+    "barycenter": "Nadeem's interpolation toward the references",
     "stain": "Each stain's strength and hue, the lamp and gamma",
     "hed": "Tellez's HED perturbation, light",
     "hsv": "HSV jitter",
-    "barycenter": "Nadeem's interpolation toward the references",
     "blood": "Generated red cells, as negatives",
     "artifacts": "Generated glass, ink and coverslip edges, as negatives",
     "tone": "Crushed blacks, clipped whites and other saturations",
@@ -46,13 +49,13 @@ class Cropper:
             known = ", ".join(AUGMENTATIONS)
             raise OptionError(f"There is no augmentation '{min(unknown)}'. Choose from {known}.")
         self.names = tuple(name for name in AUGMENTATIONS if name in names)
-        barycenter = BarycenterInterpolation(reference)
+        self._barycenter = barycenter = BarycenterInterpolation(reference)
+        self._interpolations: dict[tuple[int, int], ColorTransform] = {}
         self.fingerprint = self.names, "barycenter" in names and barycenter.model_dump_json()
         self._recolorings = {
             "stain": _restain,
             "hed": HedPerturbation().recolor,
             "hsv": HsvJitter().recolor,
-            "barycenter": barycenter.recolor,
             "tone": _retone,
             "scanner": _rescan,
         }
@@ -61,13 +64,23 @@ class Cropper:
         self, image: Pixels, targets: Pixels, size: int, rng: np.random.Generator
     ) -> tuple[Pixels, Pixels]:
         """Return a (size, size, 3) uint8 crop and its targets."""
+        interpolation = self._interpolation(image, rng) if "barycenter" in self.names else None
         image, targets = _warp(image, targets, size, rng, "geometry" in self.names)
+        image = interpolation.recolor(image) if interpolation else image
         for name in self.names:
             if name in self._recolorings:
                 image = self._recolorings[name](image, rng)
             elif name in NEGATIVES and rng.random() < _NEGATIVE_SHARE:
                 image, targets = NEGATIVES[name](image, targets, rng)
         return image, targets
+
+    def _interpolation(self, image: Pixels, rng: np.random.Generator) -> ColorTransform:
+        """Pick one of a few that are fitted on the whole image. Each takes as long as a step."""
+        key = zlib.crc32(image[::16, ::16].tobytes()), int(rng.integers(_INTERPOLATIONS))
+        if key not in self._interpolations:
+            sample = ColorSample.of(image, count_distinct=False)
+            self._interpolations[key] = self._barycenter.draw(sample, np.random.default_rng(key))
+        return self._interpolations[key]
 
 
 def _warp(

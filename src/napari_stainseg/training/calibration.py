@@ -15,7 +15,7 @@ from napari_stainseg.training.examples import Example
 
 _GRID = {
     "nucleus": (0.4, 0.5, 0.6, 0.7),
-    "core": (0.3, 0.35, 0.4, 0.45, 0.5, 0.55),
+    "core": (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
     "min_core_area": (0.5, 1.0, 1.5, 2.0),
 }
 _STEPS = {"nucleus": 0.1, "core": 0.05, "min_core_area": 1.0}
@@ -44,15 +44,16 @@ def choose_thresholds(model: Model, validation: Sequence[Example], device: str) 
     def score(thresholds: Thresholds) -> float:
         found = []
         for example, maps, relief in zip(validation, predictions, reliefs, strict=True):
-            cores = find_cores(relief, thresholds, example.mpp)
-            found.append(grow_cores(cores, maps["nucleus"], relief, thresholds, example.mpp))
+            seeds = find_cores(maps["nucleus"], maps["boundary"], relief, thresholds, example.mpp)
+            found.append(grow_cores(*seeds, relief, thresholds, example.mpp))
         return _score(validation, found)
 
+    own = model.spec.thresholds
+    grid = _GRID | ({} if own.rule == "watershed" else {"nucleus": (own.nucleus,)})
     candidates = [
-        Thresholds(**dict(zip(_GRID, row, strict=True))) for row in product(*_GRID.values())
+        own.replace(**dict(zip(grid, row, strict=True))) for row in product(*grid.values())
     ]
     scores = [score(candidate) for candidate in candidates]
-    own = model.spec.thresholds
     steps = [
         sum(((getattr(each, name) - getattr(own, name)) / _STEPS[name]) ** 2 for name in _GRID)
         for each in candidates

@@ -108,7 +108,7 @@ class Run:
     def _draw(self) -> None:
         from matplotlib.figure import Figure
 
-        figure = Figure((7, 4), layout="constrained")
+        figure = Figure((5, 3.2), dpi=160, layout="constrained")
         losses = figure.add_subplot(xlabel="Step", ylabel="Loss")
         for number, (name, curve) in enumerate(self.curves.items()):
             axes = losses if name.endswith("loss") else losses.twinx()

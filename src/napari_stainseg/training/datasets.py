@@ -12,9 +12,9 @@ from napari_stainseg.errors import FileError, ImageError, OptionError, PixelSize
 from napari_stainseg.files import PathLike
 from napari_stainseg.io.labels import holds_outlines, open_labels, read_labels
 from napari_stainseg.io.opening import SLIDE_SUFFIXES, open_slide
-from napari_stainseg.io.pairing import pair_files
+from napari_stainseg.io.pairing import barcode_patient, pair_files
 from napari_stainseg.io.slide import checked_mpp
-from napari_stainseg.io.tables import read_table
+from napari_stainseg.io.tables import decimal_number, read_table
 from napari_stainseg.training.examples import Example
 
 Folders = PathLike | Sequence[PathLike]
@@ -22,7 +22,6 @@ Folders = PathLike | Sequence[PathLike]
 MAX_TRAINING_PIXELS = 64_000_000
 _NAME_COLUMNS = ("image", "id", "name", "file")
 _ROLES = ("train", "val", "test")
-_TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}")
 
 
 class Labelled(NamedTuple):
@@ -34,6 +33,7 @@ class Labelled(NamedTuple):
     mpp: float | None
     default_mpp: float | None
     role: str
+    row: dict[str, str]
 
     def read(self) -> Example:
         """Read both files."""
@@ -57,7 +57,12 @@ class Labelled(NamedTuple):
 
 
 def find_labelled(
-    images: Folders, labels: Folders, table: PathLike | None, mpp: float | None
+    images: Folders,
+    labels: Folders,
+    table: PathLike | None,
+    mpp: float | None,
+    *,
+    roles: bool = True,
 ) -> list[Labelled]:
     """Pair folders by file name. A `table` may give each image's patient, mpp and role."""
     image_folders, label_folders = _as_paths(images), _as_paths(labels)
@@ -76,10 +81,10 @@ def find_labelled(
         if row is None and table is not None:
             raise FileError(f"{table} has no row for {image.name}. Add one.")
         row = row or {}
-        size = checked_mpp(_number(row["mpp"], image)) if row.get("mpp") else None
+        size = row.get("mpp") and checked_mpp(decimal_number(row["mpp"], f"{image.name}'s mpp"))
         patient = row.get("patient", "").casefold() or patient
-        role = _role(row["role"], image) if "role" in row else ""
-        found.append(Labelled(image, truth, patient, size, checked_mpp(mpp), role))
+        role = _role(row["role"], image) if roles and "role" in row else ""
+        found.append(Labelled(image, truth, patient, size or None, checked_mpp(mpp), role, row))
     return found
 
 
@@ -126,11 +131,8 @@ def _patients(names: list[str]) -> list[str]:
     count = 1
     while count < max(map(len, words)) and len({tuple(each[:count]) for each in words}) < 2:
         count += 1
-    barcodes = map(_TCGA_PATIENT.match, names)
-    return [
-        barcode[0] if barcode else "_".join(each[:count])
-        for barcode, each in zip(barcodes, words, strict=True)
-    ]
+    pairs = zip(names, words, strict=True)
+    return [barcode_patient(name) or "_".join(each[:count]) for name, each in pairs]
 
 
 def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
@@ -151,10 +153,3 @@ def _role(text: str, image: Path) -> str:
     if role := next((role for role in _ROLES if text.casefold().startswith(role)), None):
         return role
     raise OptionError(f"{image.name}'s role is '{text}'. Give train, validation or test.")
-
-
-def _number(text: str, image: Path) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        raise PixelSizeError(f"{image.name}'s mpp, '{text}', is not a number.") from None

@@ -6,19 +6,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from pydantic import Field
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from napari_stainseg.errors import TooLargeError
 from napari_stainseg.progress import Progress
 from napari_stainseg.records import Record
-from napari_stainseg.segmentation.architectures import Network
 from napari_stainseg.segmentation.devices import is_out_of_memory, training_autocast
+from napari_stainseg.segmentation.networks.base import Network
 from napari_stainseg.training.augmentation import Cropper
 from napari_stainseg.training.checkpoints import Run, Stateful
 from napari_stainseg.training.examples import Example
 
 _SAVE_EVERY = 250
-_VALIDATIONS = 12
 
 
 class Schedule(Record):
@@ -30,6 +28,7 @@ class Schedule(Record):
     rate: float = Field(4e-3, gt=0, le=1, description="The peak learning rate")
     weight_decay: float = Field(0.05, ge=0)
     seed: int = Field(0, ge=0)
+    validations: int = Field(12, ge=1, description="How often the checkpoint is scored")
 
 
 def train_network(
@@ -57,8 +56,10 @@ def train_network(
     first_step = run.resume(parts)
     sources = [example.at_resolution(mpp) for example in examples]
     pixels = np.array([example.labels.size for example in examples])
-    checks = set(np.linspace(0, schedule.steps, _VALIDATIONS + 1).round().astype(int).tolist())
-    save_every = min(_SAVE_EVERY, -(-schedule.steps // _VALIDATIONS))
+    checks = set(
+        np.linspace(0, schedule.steps, schedule.validations + 1).round().astype(int).tolist()
+    )
+    save_every = min(_SAVE_EVERY, -(-schedule.steps // 12))
     at_once, losses = schedule.batch, []
     for step in range(first_step, schedule.steps):
         progress(step / schedule.steps)
@@ -66,7 +67,9 @@ def train_network(
         chosen = rng.choice(len(sources), (schedule.batch,), p=pixels / pixels.sum())
         crops = [cropper(*sources[index], schedule.crop, rng) for index in map(int, chosen)]
         images, targets = (torch.from_numpy(np.stack(side)) for side in zip(*crops, strict=True))
-        loss, at_once = _backward(network, images, targets, at_once)
+        with torch.random.fork_rng([device] * (device.type == "cuda")):
+            torch.manual_seed(rng.integers(1 << 31))  # for dropout
+            loss, at_once = _backward(network, images, targets, at_once)
         optimizer.param_groups[0]["lr"] = _learning_rate(step, schedule)
         optimizer.step()
         losses.append(loss)
@@ -94,8 +97,7 @@ def _backward(
             for part in zip(images.split(at_once), targets.split(at_once), strict=True):
                 rgb, wanted = (side.to(device).permute(0, 3, 1, 2).float() for side in part)
                 with training_autocast(device):
-                    logits = network(rgb)
-                loss = _loss(logits.float().contiguous(), wanted.contiguous() / 255)
+                    loss = network.loss(rgb, wanted.contiguous() / 255)
                 (loss := loss * (len(rgb) / len(images))).backward()
                 total += loss.item()
         except RuntimeError as error:
@@ -111,12 +113,3 @@ def _learning_rate(step: int, schedule: Schedule) -> float:
     """Rise over the first twentieth, then fall in a straight line to zero."""
     elapsed = (step + 0.5) / schedule.steps
     return schedule.rate * min(elapsed / 0.05, (1 - elapsed) / 0.95)
-
-
-def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Cross-entropy on every map, plus soft Dice on nucleus and boundary."""
-    entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2, 3))
-    predicted, wanted = logits[:, :2].sigmoid(), targets[:, :2]
-    overlap = 2 * (predicted * wanted).sum((0, 2, 3)) + 1
-    dice = overlap / ((predicted + wanted).sum((0, 2, 3)) + 1)
-    return entropy[0] + entropy[1] + 3 * entropy[2] + (1 - dice).mean()

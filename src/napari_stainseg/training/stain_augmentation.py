@@ -126,7 +126,10 @@ class BarycenterInterpolation(Augmentation):
 
     def recolor(self, pixels: Rgb, rng: np.random.Generator) -> Rgb:
         """Recolor (H, W, 3) uint8 pixels into a new array."""
+        return self.draw(ColorSample.of(pixels, count_distinct=False), rng).recolor(pixels)
+
+    def draw(self, sample: ColorSample, rng: np.random.Generator) -> ColorTransform:
+        """Return one random interpolation for an image's sample."""
         shares = self.reference.shares
         mix = Reference(samples=self.reference.samples, weights=rng.dirichlet(shares * len(shares)))
-        method = Barycenter(t=rng.uniform(0, self.farthest))
-        return method.fit(ColorSample.of(pixels, count_distinct=False), mix).recolor(pixels)
+        return Barycenter(t=rng.uniform(0, self.farthest)).fit(sample, mix)

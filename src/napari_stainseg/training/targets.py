@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import find_objects
 
-BOUNDARY_RADIUS = 2
+from napari_stainseg.segmentation.instances import BOUNDARY_RADIUS
 
 
 def target_maps(labels: NDArray[np.int32]) -> NDArray[np.uint8]:

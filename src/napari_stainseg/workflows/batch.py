@@ -1,9 +1,12 @@
 """One recipe over many slides. Run again, it does only what is left."""
 
+import os
+import shlex
+import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,6 +95,14 @@ def run(
     return outcomes
 
 
+def run_command(recipe: Path, slide: Path | None, mpp: float | None) -> str:
+    """Return the shell line that runs a saved recipe on a slide, into a folder beside it."""
+    recipe = recipe.absolute()
+    words = ["stainseg", "run", recipe, slide or "SLIDES", "--out", recipe.with_name("results")]
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(map(str, words + (["--mpp", mpp] if mpp else [])))
+
+
 @dataclass(frozen=True)
 class _Batch:
     recipe: Recipe
@@ -122,7 +133,7 @@ class _Batch:
             if self.announce:
                 self.announce(f"{path.name}: {job.estimate()}")
             job.run(**where, progress=portion(progress, 0, 0.9))
-        labels = open_labels(store)
+        labels = replace(open_labels(store), slide=slide)
         for output in others:  # what is left of an overwritten run must not pass for this one's
             remove(output)
         with atomic_write(listing, overwrite=True) as temporary:

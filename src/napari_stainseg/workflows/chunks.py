@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.files import atomic_write
-from napari_stainseg.io.runs import Runs, by_id, moments, runs_of
+from napari_stainseg.io.runs import NO_RUNS, Runs, by_id, moments, runs_of, touching
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.progress import Progress, track
 from napari_stainseg.region import Region
@@ -112,7 +112,7 @@ class ChunkWorker:
             chunk.tissue.grown(int(2 * NUCLEUS_MARGIN / self.segmenter.zoom) + 8)
         )
         if not _not_glass(slide.read(chunk.tissue)).any():
-            return np.zeros((0, 4), np.int32), np.zeros((0, 2))
+            return NO_RUNS, np.zeros((0, 2))
         if self.torch_threads:
             torch.set_num_threads(self.torch_threads)
         for margin in MARGINS:
@@ -120,7 +120,7 @@ class ChunkWorker:
             runs, ends = by_id(runs_of(labels, box.top, box.left))
             centers = moments(runs, ends)[1:3].T
             owners = np.repeat(np.arange(len(centers)), np.diff(ends))
-            claimed = self._claims(chunk.cell, centers, owners[_touch(runs, self.region)])
+            claimed = self._claims(chunk.cell, centers, owners[touching(runs, self.region)])
             if not claimed[owners[self._are_cut(runs, box)]].any():
                 break
         runs[:, 0] = claimed.cumsum()[owners]
@@ -149,8 +149,3 @@ class ChunkWorker:
 def _inside(points: NDArray[np.float64], box: Region, slack: float) -> NDArray[np.bool_]:
     low, high = (box.top - slack, box.left - slack), (box.bottom + slack, box.right + slack)
     return np.asarray(((points >= low) & (points <= high)).all(axis=1))
-
-
-def _touch(runs: Runs, box: Region) -> NDArray[np.bool_]:
-    _, rows, starts, stops = runs.T
-    return (rows >= box.top) & (rows < box.bottom) & (stops > box.left) & (starts < box.right)

@@ -14,7 +14,8 @@ from napari_stainseg.io.labels import read_labels, read_placed_labels
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.io.tables import write_table
 from napari_stainseg.metrics import NucleiScores
-from napari_stainseg.pixels import Labels
+from napari_stainseg.metrics.overlap import error_map
+from napari_stainseg.pixels import Labels, as_labels
 from napari_stainseg.region import Region
 
 _MAX_TRUTH_PIXELS = 64_000_000
@@ -88,27 +89,47 @@ def read_truth_for(path: Path, slide: Slide, view: Region) -> tuple[Labels, Regi
     return labels, covered
 
 
-def dice_where_known(truth: Any, labels: Labels, to_truth: NDArray[Any]) -> tuple[float, float]:
-    """Return Dice where a truth on another grid exists, and the share of `labels` that is.
+class PlacedTruth(NamedTuple):
+    """True nuclei on a grid of their own, which may be a lazy array of any size.
 
-    `to_truth` is the 3 x 3 affine from a (row, column) of `labels` to one of `truth`,
-    which may be a lazy array of any size.
+    `to_truth` is the 3 x 3 affine from the slide's (row, column) to theirs.
     """
-    import cv2
 
-    last_row, last_column = np.subtract(labels.shape, 1)
-    corners = to_truth[:2] @ [[0, 0, last_row, last_row], [0, last_column, 0, last_column], [1] * 4]
-    start, stop = np.floor(corners.min(1)).astype(int), np.ceil(corners.max(1)).astype(int) + 1
-    box = Region(*start, *stop) & Region.covering(truth.shape)
-    if not box.area:
-        return math.nan, 0.0
-    to_box = to_truth[:2] - [[0, 0, box.top], [0, 0, box.left]]
-    # 0 is outside the truth, 1 its background, 2 its nuclei. OpenCV takes x before y.
-    classes = cv2.warpAffine(
-        (np.asarray(truth[box.slices]) > 0).view(np.uint8) + 1,
-        to_box[::-1][:, [1, 0, 2]],
-        labels.shape[::-1],
-        flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
-    )
-    known = classes > 0
-    return metrics.dice(classes == 2, known & (labels > 0)), float(known.mean())
+    labels: Any
+    to_truth: NDArray[Any]
+
+    def over(self, region: Region) -> tuple[Labels, NDArray[np.bool_]]:
+        """Return the truth on a region of the slide, and the mask of where it is known."""
+        import cv2
+
+        to_truth = self.to_truth[:2] @ [[1, 0, region.top], [0, 1, region.left], [0, 0, 1]]
+        bottom, right = np.subtract(region.shape, 1)
+        corners = to_truth @ [[0, 0, bottom, bottom], [0, right, 0, right], [1] * 4]
+        start, stop = np.floor(corners.min(1)).astype(int), np.ceil(corners.max(1)).astype(int) + 1
+        box = Region(*start, *stop) & Region.covering(self.labels.shape)
+        if not box.area:
+            return np.zeros(region.shape, np.int32), np.zeros(region.shape, bool)
+        to_box = to_truth - [[0, 0, box.top], [0, 0, box.left]]
+        found = cv2.warpAffine(
+            np.ascontiguousarray(as_labels(self.labels[box.slices])),
+            to_box[::-1][:, [1, 0, 2]],  # OpenCV takes x before y
+            region.shape[::-1],
+            flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
+            borderValue=(-1,),
+        )
+        return np.maximum(found, 0, dtype=np.int32), found >= 0
+
+
+class Verdict(NamedTuple):
+    """Scores where the truth is known, that share of the region, and its `error_map`."""
+
+    scores: NucleiScores
+    known: float
+    errors: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, labels: Labels, region: Region, truth: PlacedTruth) -> "Verdict":
+        """Score a region's labels."""
+        true, known = truth.over(region)
+        judged = labels * known
+        return cls(metrics.nuclei_scores(true, judged), known.mean(), error_map(true, judged))

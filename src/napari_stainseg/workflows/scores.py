@@ -1,7 +1,7 @@
 """The table of color scores that stands beside a comparison."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -40,15 +40,15 @@ class Scores(NamedTuple):
 
 SCORE_TITLES = ("Method", "NMH", "± SD", "AMCE α", "AMCE β", "SSIM")
 SCORE_EXPLANATIONS = (
-    "Normalized median hue. It has no best value: look for the reference's own",
-    "How much NMH varies between patches of the slide. Lower is more even",
-    "Mean color error from green to red (CIELAB a*). Reinhard wins it by construction",
-    "Mean color error from blue to yellow (CIELAB b*). Reinhard wins it by construction",
-    "Structure kept from the original, in grey: 1 is all of it. A flattened image scores low",
+    "Normalized median hue, which has no best value: look for the reference's own.",
+    "How much NMH varies between patches of the slide; lower is more even.",
+    "Mean color error from green to red (CIELAB a*); lower is nearer the reference.",
+    "Mean color error from blue to yellow (CIELAB b*); lower is nearer the reference.",
+    "Structure kept from the original, in grey: 1 is all of it, and a flat image scores low.",
 )
 SCORE_ADVICE = (
-    "NMH should be near the reference's own. Reinhard wins AMCE by construction, and so would "
-    "a flat image: read it with SSIM, and look at the nuclei."
+    "No score names a winner. NMH should be near the reference's own. Reinhard wins AMCE by "
+    "construction, and so would a flat image: read it with SSIM, and look at the nuclei."
 )
 
 
@@ -109,18 +109,19 @@ def _crops(images: list[Rgb], white: Rgb) -> tuple[Rgb, Mask]:
     return np.vstack(crops), np.vstack(masks)
 
 
-def score_table(
-    tissue: Tissue, transforms: Mapping[str, ColorTransform], reference: Reference
-) -> list[Scores]:
-    """Score each transform. The last row is the reference's own NMH, which has no best value."""
-    wanted = reference.pooled.colors
-    rows = []
-    for name, transform in transforms.items():
-        colors = transform.recolor(tissue.colors)
-        evenness = variation(map(colors_nmh, transform.recolor(tissue.by_patch))).deviation
-        errors = colors_amce(colors, wanted)
-        rows.append(Scores(name, colors_nmh(colors), evenness, *errors, _kept(tissue, transform)))
-    return [*rows, Scores(REFERENCE, colors_nmh(wanted), *[math.nan] * 4)]
+def method_scores(
+    name: str, transform: ColorTransform, tissue: Tissue, reference: Reference
+) -> Scores:
+    """Score what a transform makes of some tissue."""
+    colors = transform.recolor(tissue.colors)
+    evenness = variation(map(colors_nmh, transform.recolor(tissue.by_patch))).deviation
+    errors = colors_amce(colors, reference.pooled.colors)
+    return Scores(name, colors_nmh(colors), evenness, *errors, _kept(tissue, transform))
+
+
+def reference_scores(reference: Reference) -> Scores:
+    """Return the row with the reference's own NMH, a score that has no best value."""
+    return Scores(REFERENCE, colors_nmh(reference.pooled.colors), *[math.nan] * 4)
 
 
 def _kept(tissue: Tissue, transform: ColorTransform) -> float:
@@ -143,7 +144,7 @@ def method_title(name: str) -> str:
     """Write a method's name as a heading."""
     if name == "cyclegan":
         return "CycleGAN"
-    if name.startswith("cvd-"):
+    if name.startswith("cvd-") or name in ("unet3", "cnn3", "darc"):
         return name.upper().replace("-", " ").replace("KMEANS", "k-means")
     return name.replace("-", " ").capitalize()
 

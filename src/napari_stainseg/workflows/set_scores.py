@@ -47,8 +47,12 @@ def score_image(
     normalizers: Mapping[str, Normalizer],
     *,
     literal: bool = False,
+    structure: bool = True,
 ) -> tuple[list[ImageScores], list[str]]:
-    """Score an image under each method that suits it, with notes. A slide gives 16 patches."""
+    """Score an image under each method that suits it, with notes. A slide gives 16 patches.
+
+    Without `structure`, the last three scores, which are slow, are NaN.
+    """
     slide = open_slide(path)
     true_slide = slide if truth is None else open_slide(truth)
     if true_slide.shape != slide.shape:
@@ -67,9 +71,10 @@ def score_image(
             metrics.nmh(image, mask=mask, literal=literal),
             *metrics.amce(image, reference, mask=mask, literal=literal),
             metrics.contrast_difference(original, image, mask=mask, literal=literal),
-            metrics.ssim(true, image, mask=mask, literal=literal),
-            metrics.fsim(true, image, mask=mask, literal=literal),
-            metrics.delta_e(true, image, mask=mask, literal=literal),
+            *(
+                score(true, image, mask=mask, literal=literal) if structure else np.nan
+                for score in (metrics.ssim, metrics.fsim, metrics.delta_e)
+            ),
         )
         rows.append(scores)
     return rows, comparison.notes()

@@ -27,6 +27,7 @@ from napari_stainseg.segmentation.segmenter import NUCLEUS_MARGIN, Segmenter
 from napari_stainseg.tasks import Scheduler, core_count
 from napari_stainseg.version import __version__
 from napari_stainseg.workflows.chunks import Chunk, ChunkWorker, find_chunks
+from napari_stainseg.workflows.library import slide_key
 from napari_stainseg.workflows.recipe import Recipe
 from napari_stainseg.workflows.stitching import StitchedPlane
 
@@ -129,15 +130,19 @@ class SlideJob:
         provenance = {
             "recipe": recipe.shareable(),
             "transform": segmenter.transform and segmenter.transform.model_dump(mode="json"),
+            "slide": slide_key(slide),
             "job": job_identity(recipe, slide, box if outline is None else outline, mpp),
         }
-        worker = ChunkWorker(
-            slide, segmenter, box, outline, out.with_name(f".{out.name}.chunks"), None
-        )
-        job = cls(
-            worker, chunks, out, provenance, f"{provenance['job']} {side} {__version__}", overwrite
-        )
-        if job._holds_other_work and not overwrite:
+        worker = ChunkWorker(slide, segmenter, box, outline, out, None)
+        layout = f"{provenance['job']} {side} {__version__}"
+        return cls(worker, chunks, out, provenance, layout, overwrite).into(out)
+
+    def into(self, out: Path) -> Self:
+        """Return the same job with another file to write."""
+        check_labels_path(out := out.absolute(), overwrite=self.overwrite)
+        worker = dataclasses.replace(self.worker, folder=out.with_name(f".{out.name}.chunks"))
+        job = dataclasses.replace(self, worker=worker, out=out)
+        if job._holds_other_work and not self.overwrite:
             raise OutputExistsError(
                 f"{out} was begun with another slide, recipe, region or chunk. Repeat those to go "
                 "on with it, choose another name, or ask to overwrite it."
@@ -211,7 +216,8 @@ class SlideJob:
         pixels = worker.region.area if worker.outline is None else worker.outline.area
         result = SlideResult(self.out, plane.count, pixels * (mpp / 1000) ** 2)
         provenance = self.provenance | {"count": result.count, "area_mm2": result.area_mm2}
-        LabelImage([plane], worker.region, mpp, slide.scan_origin, provenance).save(
+        provenance["highest_id"] = result.count
+        LabelImage([plane], worker.region, mpp, slide.scan_origin, provenance, slide).save(
             self.out,
             overwrite=self.overwrite,
             scheduler=where,

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from napari_stainseg.errors import TooLargeError
 from napari_stainseg.io.planes import Plane
-from napari_stainseg.io.runs import painted
+from napari_stainseg.io.runs import NO_RUNS, painted
 from napari_stainseg.pixels import Labels
 from napari_stainseg.region import Region
 from napari_stainseg.workflows.chunks import MARGINS, Chunk, ChunkWorker
@@ -60,7 +60,7 @@ class StitchedPlane(Plane):
         reaching = (
             (tops < box.bottom) & (bottoms > box.top) & (lefts < box.right) & (rights > box.left)
         )
-        parts = [np.zeros((0, 4), np.int32)]
+        parts = [NO_RUNS]
         for piece in (self._pieces[index] for index in np.flatnonzero(reaching).tolist()):
             with np.load(piece.path, allow_pickle=False) as stored:
                 runs = stored["runs"]

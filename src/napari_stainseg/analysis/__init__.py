@@ -1,0 +1,1 @@
+"""Tissue classes, the features of nuclei, and classifiers on those."""

@@ -1,0 +1,153 @@
+"""Tables of features: a row for each nucleus, each piece of the field, or each image."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from napari_stainseg.analysis.deep import Pooling, describe
+from napari_stainseg.analysis.specimen import WHOLE_PIXELS, Specimen
+from napari_stainseg.errors import OptionError
+from napari_stainseg.io import nucleus_table
+from napari_stainseg.io.nucleus_table import Columns
+from napari_stainseg.io.runs import Runs, by_id, moments, whole_nuclei
+from napari_stainseg.pixels import check_size
+from napari_stainseg.progress import Progress, silent, track
+from napari_stainseg.records import Record
+from napari_stainseg.region import Region
+
+PIECE_SIDE = 250
+PLACES = ("image", "id", "piece", "nuclei", "x_um", "y_um", "x_px", "y_px")
+"""The columns that say which row it is, and are no features."""
+
+
+class Features(Record):
+    """What to measure."""
+
+    kind: Literal["basic", "pathomics", "deep"] = "basic"
+    per: Literal["nucleus", "piece", "image"] = Field(
+        "nucleus", description="An image's row is the mean of its nuclei, or for deep of its pieces"
+    )
+    channel: int | None = Field(None, ge=1, description="The nuclei's fluorescence channel")
+    nucleus_area: float | None = Field(
+        None, ge=4, description="Resize each image until its nuclei have this mean area in pixels"
+    )
+    bin_width: float = Field(25, gt=0, description="Of grey levels, for pathomics")
+    network: str = Field("microsoft/resnet-50", description="A Hugging Face id, or a folder")
+    pooling: Pooling = "average"
+    crop: int = Field(64, ge=32, le=1024, description="The side, in pixels, around each nucleus")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.per == "piece" and self.kind != "deep":
+            raise OptionError("Only deep features are taken on pieces. Choose nucleus or image.")
+        return self
+
+    def of(
+        self, specimen: Specimen, device: str = "auto", progress: Progress = silent
+    ) -> Iterator[Columns]:
+        """Yield a specimen's rows, some at a time. With no nuclei there are none."""
+        sized = specimen.harmonized(self.nucleus_area) if self.nucleus_area else specimen
+        if self.kind == "deep" and self.per != "nucleus":
+            parts = self._of_pieces(sized, device, progress)
+        else:
+            parts = self._of_nuclei(sized, device, progress)
+        if self.per == "image":
+            yield from _averaged(parts)
+        elif sized is specimen or self.per == "piece":
+            yield from parts
+        else:
+            yield from (_placed_back(part, specimen, sized) for part in parts)
+
+    def _of_nuclei(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
+        labels, slide = specimen.labels, specimen.slide if self.kind == "basic" else None
+        for runs in whole_nuclei(labels.planes[0], labels.region.top, labels.region.left, progress):
+            table = nucleus_table.measure(runs, labels.mpp, slide)
+            if self.kind == "basic":
+                yield table
+                continue
+            places = {name: values for name, values in table.items() if name in PLACES}
+            if self.kind == "pathomics":
+                yield places | self._pathomics(specimen, runs)
+                continue
+            done = 0
+            for values in describe(self._crops(specimen, runs), self.network, self.pooling, device):
+                rows = slice(done, done := done + len(values))
+                yield {name: each[rows] for name, each in places.items()} | _named(values)
+
+    def _pathomics(self, specimen: Specimen, runs: Runs) -> Columns:
+        from napari_stainseg.analysis.pathomics.features import FEATURES, pathomics
+        from napari_stainseg.analysis.pathomics.filters import HALO
+
+        box = specimen.slide.bounds
+        box = box if box.area <= WHOLE_PIXELS else _around(runs, HALO) & box
+        check_size(box.shape)
+        local = runs - np.array([0, box.top, box.left, box.left], np.int32)
+        values = pathomics(specimen.grey(box), local, specimen.brightest, self.bin_width)
+        return dict(zip(FEATURES, values.T, strict=True))
+
+    def _crops(self, specimen: Specimen, runs: Runs) -> Iterator[NDArray[np.float32]]:
+        held = _around(runs, self.crop)
+        grey = _scaled(specimen, held)
+        for row, column in moments(*by_id(runs))[1:3].T.astype(int) - self.crop // 2:
+            yield grey[Region(0, 0, self.crop, self.crop).moved(row, column).within(held)]
+
+    def _of_pieces(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
+        """Describe the field's pieces that hold nuclei, padded with zeros as in the paper."""
+        labels, boxes = specimen.labels, []
+
+        def pieces() -> Iterator[NDArray[np.float32]]:
+            for box in track(labels.region.tiles(PIECE_SIDE), progress):
+                if labels.read(box).any():
+                    boxes.append(box)
+                    padding = [(0, PIECE_SIDE - side) for side in box.shape]
+                    yield np.pad(_scaled(specimen, box), padding)
+
+        for values in describe(pieces(), self.network, self.pooling, device):
+            numbers = np.arange(len(boxes) - len(values), len(boxes)) + 1
+            yield {"piece": numbers} | _named(values)
+
+
+def feature_names(table: Any) -> list[str]:
+    """List a table's features."""
+    return [name for name in table if name not in PLACES]
+
+
+def _around(runs: Runs, margin: int) -> Region:
+    return Region(*runs[:, 1:3].min(0), runs[:, 1].max() + 1, runs[:, 3].max()).grown(margin)
+
+
+def _scaled(specimen: Specimen, box: Region) -> NDArray[np.float32]:
+    """Read a box in 0..1, with zeros off the image."""
+    check_size(box.shape)
+    grey, present = np.zeros(box.shape, np.float32), box & specimen.slide.bounds
+    grey[present.within(box)] = specimen.grey(present) / (specimen.brightest or 1)
+    return np.nan_to_num(grey)
+
+
+def _named(values: NDArray[np.float32]) -> Columns:
+    return {f"deep_{index}": column for index, column in enumerate(values.T)}
+
+
+def _averaged(parts: Iterator[Columns]) -> Iterator[Columns]:
+    names, sums, counts, rows, unit = [], 0.0, 0, 0, "nuclei"
+    for part in parts:
+        names = feature_names(part)
+        values = np.array([part[name] for name in names], np.float64)
+        sums, counts = sums + np.nansum(values, 1), counts + np.isfinite(values).sum(1)
+        rows, unit = rows + values.shape[1], "piece" if "piece" in part else "nuclei"
+    if rows:
+        means = np.where(counts, sums / np.maximum(counts, 1), np.nan)
+        counted = {"nuclei": np.array([rows])} if unit == "nuclei" else {}
+        yield counted | dict(zip(names, means[:, None], strict=True))
+
+
+def _placed_back(part: Columns, original: Specimen, resized: Specimen) -> Columns:
+    """Give places on the image as it was, not on its resized copy."""
+    region, mpp = original.labels.region, original.labels.mpp
+    stretch = 1 if mpp else region.shape[1] / resized.labels.region.shape[1]
+    corner = {"x": region.left * (mpp or 1), "y": region.top * (mpp or 1)}
+    moved = (name for name in part if name[:2] in ("x_", "y_"))
+    return part | {name: (part[name] * stretch + corner[name[0]]).round(4) for name in moved}

@@ -1,0 +1,122 @@
+"""An image with its nuclei, and the one grey channel in which they are measured."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.errors import ImageError, OptionError
+from napari_stainseg.io.channels import channel_names, channel_values
+from napari_stainseg.io.label_image import LabelImage
+from napari_stainseg.io.labels import holds_outlines, label_image, open_labels
+from napari_stainseg.io.opening import as_slide
+from napari_stainseg.io.planes import ArrayPlane
+from napari_stainseg.io.runs import by_id, whole_nuclei
+from napari_stainseg.io.slide import Slide, checked_mpp
+from napari_stainseg.pixels import check_size
+from napari_stainseg.progress import silent
+from napari_stainseg.region import Region
+
+WHOLE_PIXELS = 16_000_000
+"""An image up to this size is filtered whole."""
+_STEPS_PER_DENSITY, _DARKEST = 100, 400
+
+
+@dataclass(frozen=True, eq=False)
+class Specimen:
+    """A slide and labels on it. `channel`, from 1, picks among fluorescence channels."""
+
+    slide: Slide
+    labels: LabelImage
+    channel: int | None = None
+
+    @classmethod
+    def of(cls, image: Any, labels: Any, mpp: float | None, channel: int | None = None) -> Self:
+        """Take a path, a `Slide` or an array, and a path, a `LabelImage` or an array."""
+        slide = measurable_slide(image)
+        if isinstance(labels, str | os.PathLike):
+            frame = slide.bounds if holds_outlines(labels) else None
+            labels = open_labels(labels, region=frame, scan_origin=slide.scan_origin)
+        elif not isinstance(labels, LabelImage):
+            labels = label_image(labels)
+        if labels.region.shape == slide.bounds.shape:
+            labels = dataclasses.replace(labels, region=slide.bounds)
+        elif not labels.provenance or labels.region & slide.bounds != labels.region:
+            raise ImageError(
+                f"The labels are {labels.region.shape[1]} x {labels.region.shape[0]} pixels and "
+                f"the image {slide.shape[1]} x {slide.shape[0]}. Are they this image's?"
+            )
+        mpp = checked_mpp(mpp) or slide.mpp or labels.mpp
+        return cls(slide, dataclasses.replace(labels, mpp=mpp), channel)
+
+    def grey(self, box: Region) -> NDArray[Any]:
+        """Read a box with nuclei bright: hematoxylin in hundredths of density, or fluorescence."""
+        pixels = self.slide.planes[0].read(box)
+        values = channel_values(self.slide, pixels)[self._channel_index].reshape(box.shape)
+        if self.slide.is_rgb:
+            return np.rint(values * _STEPS_PER_DENSITY).clip(0, _DARKEST).astype(np.uint16)
+        return values
+
+    @cached_property
+    def _channel_index(self) -> int:
+        count = 1 if self.slide.is_rgb else len(channel_names(self.slide))
+        if not 1 <= (self.channel or int(count == 1)) <= count:
+            raise OptionError(f"Say which channel shows the nuclei: this image has 1 to {count}.")
+        return (self.channel or 1) - 1
+
+    @cached_property
+    def brightest(self) -> float:
+        """The whole image's peak in `grey`; for a large brightfield slide, the most it can be."""
+        if self.slide.is_rgb and self.slide.bounds.area > WHOLE_PIXELS:
+            return _DARKEST
+        peaks = (np.nanmax(np.abs(self.grey(box))) for box in self.slide.bounds.tiles(4096))
+        return float(max(peaks))
+
+    def mean_area(self) -> float:
+        """Return the mean area of the nuclei in pixels; NaN if there are none."""
+        batches = [by_id(runs) for runs in whole_nuclei(self.labels.planes[0], 0, 0, silent)]
+        count = sum(len(ends) - 1 for _, ends in batches)
+        pixels = sum(int((runs[:, 3] - runs[:, 2]).sum()) for runs, _ in batches)
+        return pixels / count if count else np.nan
+
+    def harmonized(self, nucleus_area: float) -> "Specimen":
+        """Return the labelled part resized, so that its nuclei have this mean area in pixels."""
+        zoom, region = (nucleus_area / self.mean_area()) ** 0.5, self.labels.region
+        if not np.isfinite(zoom) or abs(zoom - 1) < 1e-6:
+            return self
+        size = [max(round(side * zoom), 1) for side in region.shape[::-1]]
+        check_size(max(region.shape, tuple(size), key=np.prod))
+        method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+        pixels = self.slide.planes[0].read(region)
+        pixels = pixels if pixels.dtype in (np.uint8, np.uint16) else pixels.astype(np.float32)
+        slide = Slide(
+            [ArrayPlane(cv2.resize(pixels, size, None, 0, 0, method))], is_rgb=self.slide.is_rgb
+        )
+        ids = cv2.resize(self.labels.read(), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        mpp = self.labels.mpp and self.labels.mpp / zoom
+        return Specimen(slide, dataclasses.replace(label_image(ids), mpp=mpp), self.channel)
+
+
+def measurable_slide(image: Any) -> Slide:
+    """Open any image. RGB that is all grey, or dark around its nuclei, is fluorescence."""
+    if getattr(image, "ndim", 3) == 2:
+        return Slide(
+            [ArrayPlane(image if hasattr(image, "chunks") else np.asarray(image))], is_rgb=False
+        )
+    slide = as_slide(image)
+    if not slide.is_rgb or slide.bounds.area > WHOLE_PIXELS:
+        return slide
+    stored = slide.planes[0].plane.read(slide.bounds)[..., :3]  # type: ignore[attr-defined]
+    probes = slide.read()[::4, ::4].astype(np.int16)
+    is_grey = (stored == stored[..., :1]).all()
+    is_dark = np.median(probes.max(axis=2)) < 60 and (probes.min(axis=2) > 150).mean() < 0.02
+    if not is_grey and not is_dark:
+        return slide
+    lit = [index for index in range(3) if stored[..., index].max() > 0.2 * stored.max()]
+    kept = stored[..., 0] if is_grey else stored[..., lit[0]] if len(lit) == 1 else stored
+    return Slide([ArrayPlane(np.ascontiguousarray(kept))], mpp=slide.mpp, is_rgb=False)

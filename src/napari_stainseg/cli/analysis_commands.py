@@ -1,0 +1,205 @@
+"""`stainseg measure`, `classify`, `tissue` and `tissue-classifier`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from napari_stainseg.cli import options as shared
+from napari_stainseg.cli.console import print_table, progress_bar
+from napari_stainseg.errors import OptionError
+from napari_stainseg.files import check_not_an_input, check_writable
+
+_Labels = Annotated[
+    Path | None,
+    Option(help="A mask or annotation file, or a folder.", show_default="found by the model"),
+]
+_Per = Annotated[str | None, Option(help="A row per nucleus, image or, for deep, 250 px piece.")]
+_Harmonize = Annotated[
+    bool, Option("--harmonize", help="Resize all images to the smallest mean nucleus.")
+]
+_Channel = Annotated[int | None, Option(help="The fluorescence channel of the nuclei, from 1.")]
+_BinWidth = Annotated[float | None, Option(help="For pathomics.", show_default="25 grey levels")]
+_Network = Annotated[
+    str | None, Option(help="For deep: a Hugging Face id or a folder.", show_default="ResNet-50")
+]
+_Pooling = Annotated[str | None, Option(help="For deep: average, max or raw.")]
+_Crop = Annotated[int | None, Option(help="For deep: pixels around a nucleus.", show_default="64")]
+
+
+def measure(
+    image: Annotated[Path, Argument(help="An H&E or fluorescence image, or a folder of them.")],
+    out: Annotated[Path, Option("--out", "-o", help="The table: .csv or .parquet.")],
+    labels: _Labels = None,
+    mpp: shared.Mpp = None,
+    features: Annotated[str, Option(help="basic, pathomics or deep.")] = "basic",
+    per: _Per = None,
+    harmonize: _Harmonize = False,
+    nucleus_area: Annotated[
+        float | None, Option(help="Resize each image to this mean nucleus area, in pixels.")
+    ] = None,
+    channel: _Channel = None,
+    bin_width: _BinWidth = None,
+    network: _Network = None,
+    pooling: _Pooling = None,
+    crop: _Crop = None,
+    model: shared.ModelName = "default",
+    device: shared.Device = "auto",
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Write a table of the features of nuclei."""
+    from napari_stainseg.workflows import measuring
+
+    check_not_an_input(out, image, *filter(None, [labels]))
+    options = shared.given(per=per, nucleus_area=nucleus_area, channel=channel, bin_width=bin_width)
+    options |= shared.given(network=network, pooling=pooling, crop=crop)
+    options |= {"harmonize": harmonize, "model": model, "device": device, "overwrite": overwrite}
+    with progress_bar("Measuring") as progress:
+        measuring.measure(
+            image, labels, mpp, features.lower(), out=out, progress=progress, **options
+        )
+    print(f"Wrote {out}")
+
+
+def classify(
+    inputs: Annotated[
+        list[Path],
+        Argument(
+            metavar="INPUT...",
+            help="A folder with one for each class; with --table or --classifier, images.",
+        ),
+    ],
+    out: Annotated[
+        Path, Option("--out", "-o", help="A folder when training; a .csv when predicting.")
+    ],
+    classifier: Annotated[
+        Path | None, Option(help="Predict with this, instead of training.")
+    ] = None,
+    labels: _Labels = None,
+    table: Annotated[Path | None, Option(help="A CSV of image names and their classes.")] = None,
+    column: Annotated[
+        str | None, Option(help="Its column of classes.", show_default="class, label or diagnosis")
+    ] = None,
+    group: Annotated[
+        str | None, Option(help="Its column that no two folds share.", show_default="patient")
+    ] = None,
+    mpp: shared.Mpp = None,
+    features: Annotated[str, Option(help="basic, pathomics or deep.")] = "pathomics",
+    per: _Per = None,
+    model: Annotated[str, Option(help="logistic, or svm with an RBF kernel.")] = "logistic",
+    count: Annotated[
+        int | None, Option(help="Features for mRMR to keep, 1 to 50.", show_default="the best")
+    ] = None,
+    variance: Annotated[
+        float | None, Option(help="The least variance of a deep feature.", show_default="the best")
+    ] = None,
+    folds: int = 10,
+    seed: int = 0,
+    harmonize: _Harmonize = False,
+    channel: _Channel = None,
+    bin_width: _BinWidth = None,
+    network: _Network = None,
+    pooling: _Pooling = None,
+    crop: _Crop = None,
+    device: shared.Device = "auto",
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Train and cross-validate a classifier of images or nuclei, or predict with one."""
+    from napari_stainseg.workflows import classifying
+    from napari_stainseg.workflows.measuring import write_frame
+    from napari_stainseg.workflows.scores import figure_text
+
+    check_not_an_input(out, *inputs, *filter(None, [table, labels, classifier]))
+    if classifier:
+        if len(inputs) > 1:
+            raise OptionError("Give one image, or one folder of them, to predict on.")
+        shared.check_suffix(out, ".csv")
+        check_writable(out, overwrite=overwrite)
+        with progress_bar("Classifying") as progress:
+            found = classifying.classify(
+                classifier, inputs[0], labels, mpp, device=device, progress=progress
+            )
+        write_frame(out, found, overwrite=overwrite)
+        counts = found["class"].value_counts().items() if len(found) else ()
+        print_table(["Class", "Rows"], ([name, f"{rows:,}"] for name, rows in counts))
+        print(f"Wrote {out}")
+        return
+    options = shared.given(labels=labels, table=table, column=column, group=group, mpp=mpp, per=per)
+    options |= shared.given(
+        model=model.lower(), count=count, variance=variance, folds=folds, seed=seed
+    )
+    options |= shared.given(channel=channel, bin_width=bin_width, network=network, pooling=pooling)
+    options |= shared.given(crop=crop, harmonize=harmonize, device=device, overwrite=overwrite)
+    with progress_bar("Training") as progress:
+        trained = classifying.learn_classes(
+            inputs, features.lower(), out=out, progress=progress, **options
+        )
+    validation = trained.validation
+    figures = {"Accuracy": validation.accuracy, "AUC": validation.auc}
+    print_table(
+        [f"Over {len(validation.folds)} folds", "Mean", "Deviation"],
+        ([name, *map(figure_text, each[:2])] for name, each in figures.items()),
+    )
+    print(f"Wrote {', '.join(classifying.OUTPUTS)} in {out}")
+
+
+def tissue_classifier(
+    images: Annotated[Path, Argument(help="An H&E image, or a folder of them.")],
+    scribbles: Annotated[
+        Path,
+        Argument(
+            help="Masks of the same names: 1 hematoxylin, 2 eosin, 3 erythrocyte, 4 unstained."
+        ),
+    ],
+    out: Annotated[Path, Option("--out", "-o", help="The classifier to write (.json).")],
+    keep: Annotated[int, Option(help="How many of the best references to keep.")] = 10,
+    method: Annotated[str, Option("--method", "-m", help="The normalizer.")] = "cvd-kmeans",
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Learn tissue classes from a few scribbles on each of a batch of images."""
+    from napari_stainseg.analysis.tissue_classes import TissueClassifier
+    from napari_stainseg.io.opening import SLIDE_SUFFIXES
+    from napari_stainseg.io.pairing import pair_files
+
+    shared.check_suffix(out, ".json")
+    check_writable(out, overwrite=overwrite)
+    marks, pictures = zip(*pair_files(scribbles, images, SLIDE_SUFFIXES), strict=True)
+    with progress_bar("Choosing references") as progress:
+        trained = TissueClassifier.train(
+            pictures, marks, keep=keep, method=method, progress=progress
+        )
+    trained.save(out, overwrite=overwrite)
+    print(f"Wrote {out}, with {len(trained.references)} of {len(pictures)} references")
+
+
+def tissue(
+    source: shared.Input,
+    classifier: Annotated[Path, Option(help="From 'stainseg tissue-classifier'.")],
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="A mask; for slides, .ome.tif or .ome.zarr.")
+    ] = None,
+    region: shared.RegionText = None,
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Label each pixel hematoxylin, eosin, erythrocyte or unstained, and print their shares."""
+    from napari_stainseg.analysis import tissue_classes
+    from napari_stainseg.io.label_image import LabelImage, check_labels_path
+    from napari_stainseg.io.opening import open_slide
+    from napari_stainseg.io.planes import CroppedPlane
+
+    if out:
+        check_not_an_input(out, source, classifier)
+        check_labels_path(out, overwrite=overwrite)
+    slide = open_slide(source)
+    box = slide.clip(shared.parse_region(region))
+    lazy = tissue_classes.TissueClassifier.load(classifier).lazily(slide)
+    plane: Any = CroppedPlane(lazy.planes[0], box)
+    with progress_bar("Classifying") as progress:
+        fractions = tissue_classes.area_fractions(plane, progress)
+        if out:
+            names = dict(enumerate(tissue_classes.TISSUE_CLASSES, start=1))
+            labels = LabelImage([plane], box, slide.mpp, slide.scan_origin, classes=names)
+            labels.save(out, overwrite=overwrite, progress=progress)
+    print_table(["Class", "Area"], ([name, f"{share:.1%}"] for name, share in fractions.items()))
+    if out:
+        print(f"Wrote {out}")

@@ -1,0 +1,55 @@
+"""Keeping a Labels layer equal to its result plus its journal."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels
+
+from napari_stainseg.io.corrections import Corrections
+from napari_stainseg.io.journal import Journal
+from napari_stainseg.io.labels import label_image
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.plugin import layers
+from napari_stainseg.region import Region
+
+
+@dataclasses.dataclass(eq=False)
+class Editing:
+    """What a layer's metadata holds of its corrections; `pyramid` is a large result's own."""
+
+    corrections: Corrections
+    pyramid: Slide | None = None
+
+    @classmethod
+    def of(cls, layer: Labels) -> "Editing":
+        """Return a layer's own, or begin one that lasts as long as the layer."""
+        if not layer.metadata.get(layers.EDITING_KEY):
+            stored = layers.current_labels(layer)
+            plain = label_image(np.array(layer.data), layers.pixel_size(layer))
+            result = dataclasses.replace(stored, planes=plain.planes) if stored else plain
+            layer.metadata[layers.EDITING_KEY] = cls(Corrections(result, Journal()))
+        return layer.metadata[layers.EDITING_KEY]
+
+    def data(self) -> Any:
+        """Return what the layer should show: an array to paint on, or a lazy pyramid."""
+        if self.pyramid is None:
+            return self.corrections.labels().read().copy()
+        return Slide(self.corrections.levels(self.pyramid.planes), is_rgb=False).levels
+
+    def show_in(self, layer: Labels) -> None:
+        """Bring a layer up to date."""
+        layers.refill(layer, self.data())
+
+    def take_painting(self, layer: Labels, view: Region) -> None:
+        """Journal what was done to a layer with napari's own tools."""
+        region, edits = self.corrections.result.region, self.corrections.journal.edits
+        if self.pyramid is None and layer.data.shape == region.shape:
+            renamed = self.corrections.record(region, layer.data, view)
+            if self.corrections.journal.edits is not edits:
+                self.show_in(layer)
+                layer.selected_label = renamed.get(layer.selected_label, layer.selected_label)
+
+    def __deepcopy__(self, memo: Any) -> "Editing | None":
+        """Keep what is painted on a duplicate of the layer out of the journal."""
+        return self if self.pyramid else None

@@ -1,0 +1,35 @@
+"""The networks by name. A new one needs only its file and a line here."""
+
+from typing import Any
+
+import torch
+
+from napari_stainseg.errors import OptionError
+from napari_stainseg.segmentation.networks.base import Network
+from napari_stainseg.segmentation.networks.cnn3 import Cnn3
+from napari_stainseg.segmentation.networks.darc import Darc
+from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
+from napari_stainseg.segmentation.networks.unet3 import Unet3
+
+ARCHITECTURES: dict[str, type[Network]] = {
+    "nucleus-net": NucleusNet,
+    "unet3": Unet3,
+    "cnn3": Cnn3,
+    "darc": Darc,
+}
+
+
+def build_network(architecture: str, seed: int = 0, **settings: Any) -> Network:
+    """Return a network with seeded initial weights, leaving the caller's random numbers alone."""
+    if architecture not in ARCHITECTURES:
+        raise OptionError(
+            f"There is no architecture '{architecture}'. Choose from {', '.join(ARCHITECTURES)}."
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        try:
+            return ARCHITECTURES[architecture](**settings)
+        except OptionError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise OptionError(f"{architecture} cannot be built with {settings}: {error}.") from None

@@ -1,0 +1,65 @@
+"""Two papers' own ways from the three classes to nuclei. Both take `MAPS` in 0..255."""
+
+import cv2
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from napari_stainseg.pixels import Labels
+
+Map = NDArray[np.uint8]
+
+_MAX_HOLE_PIXELS = 2048
+_MAX_RINGS = 8
+
+
+def inside_by_argmax(nucleus: Map, boundary: Map) -> Map:
+    """Return Pontalba's mask: where inside is likeliest, after a median, without holes."""
+    inside = np.asarray(cv2.multiply(nucleus, ~boundary, scale=1 / 255))
+    likeliest = (nucleus > 127) & (inside > boundary)
+    mask = np.asarray(cv2.medianBlur(likeliest.view(np.uint8), 3), np.uint8)
+    # A limit on their size keeps the filling of holes from depending on the view.
+    _, gaps, stats, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
+    is_hole = stats[:, cv2.CC_STAT_AREA] <= _MAX_HOLE_PIXELS
+    is_hole[np.concatenate([gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])] = False
+    return mask | is_hole[gaps]
+
+
+@njit(cache=True, nogil=True)
+def grow_regions(labels: Labels, boundary: Map) -> Labels:
+    """Grow seeds in place by Kumar's rule: ring by ring, while the boundary's probability rises.
+
+    A pixel joins only uphill, and never from another nucleus. A seed stops for good once its
+    ring's mean would fall.
+    """
+    rows, columns = labels.shape
+    count = labels.max() + 1
+    last_mean, grows = np.zeros(count), np.ones(count, np.bool_)
+    for _ in range(_MAX_RINGS):
+        ring, sums, sizes = np.zeros_like(labels), np.zeros(count), np.zeros(count)
+        for row in range(rows):
+            for column in range(columns):
+                if labels[row, column]:
+                    continue
+                height = boundary[row, column]
+                for y, x in (
+                    (row - 1, column),
+                    (row, column - 1),
+                    (row, column + 1),
+                    (row + 1, column),
+                ):
+                    if 0 <= y < rows and 0 <= x < columns:
+                        seed = labels[y, x]
+                        if seed and grows[seed] and height >= boundary[y, x]:
+                            ring[row, column] = seed
+                            sums[seed] += height
+                            sizes[seed] += 1
+                            break
+        means = sums / np.maximum(sizes, 1)
+        grows &= (sizes > 0) & (means >= last_mean)
+        last_mean = means
+        for row in range(rows):
+            for column in range(columns):
+                if ring[row, column] and grows[ring[row, column]]:
+                    labels[row, column] = ring[row, column]
+    return labels

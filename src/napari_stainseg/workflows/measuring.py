@@ -1,0 +1,158 @@
+"""Measuring the nuclei of one image or of many."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_stainseg.analysis.features import Features
+from napari_stainseg.analysis.specimen import Specimen, measurable_slide
+from napari_stainseg.errors import ImageError, OptionError, StainSegError
+from napari_stainseg.files import PathLike, atomic_write, is_zarr
+from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, Columns, write_columns
+from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
+from napari_stainseg.io.pairing import pair_files
+from napari_stainseg.progress import Progress, portion, silent
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image and its labels, unopened. Without labels, `model` finds its nuclei."""
+
+    image: Any
+    labels: Any = None
+    mpp: float | None = None
+    name: str = ""
+    model: PathLike = "default"
+
+    def open(self, channel: int | None, device: str) -> Specimen:
+        """Open both, naming the image in any error."""
+        slide, labels = measurable_slide(self.image), self.labels
+        if labels is None:
+            if not slide.is_rgb and self.model == "default":
+                raise ImageError(
+                    "The default model is for H&E. For fluorescence, give its labels, or a model "
+                    "that you trained on such images."
+                )
+            from napari_stainseg.segmentation.pipeline import segment
+
+            labels = segment(self.image, self.mpp, self.model, device)
+        return Specimen.of(slide, labels, self.mpp, channel)
+
+
+def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> list[Source]:
+    """Take one image, or a folder of them, with labels likewise. Files are paired by name.
+
+    A folder that holds `images` and `labels` stands for both.
+    """
+    if not isinstance(images, str | os.PathLike) or is_zarr(Path(images)) or Path(images).is_file():
+        is_folder = isinstance(labels, str | os.PathLike) and Path(labels).is_dir()
+        if not is_folder or is_zarr(Path(labels)):
+            return [Source(images, labels, mpp, "", model)]
+    folder = Path(images)
+    inner = {each.name.casefold(): each for each in folder.glob("*") if each.is_dir()}
+    folder, labels = (
+        inner.get("images", folder),
+        labels or inner.get("labels") or inner.get("masks"),
+    )
+    found = find_files([folder])
+    masks: dict[Path, Any] = dict.fromkeys(found)
+    if labels:
+        masks = {image: mask for mask, image in pair_files(Path(labels), folder, SLIDE_SUFFIXES)}
+        if lone := [image.name for image in found if image not in masks]:
+            raise ImageError(f"{labels} holds no labels for {', '.join(lone[:5])}. Add them.")
+    return [Source(image, masks[image], mpp, image.name, model) for image in found]
+
+
+def harmonized(features: Features, sources: Sequence[Source], device: str) -> Features:
+    """Set the nuclei's size to the smallest mean of any image, as the pathomics paper does."""
+    areas = [each.open(features.channel, device).mean_area() for each in sources]
+    if np.isnan(areas).all():
+        raise ImageError("There are no nuclei to measure.")
+    return features.replace(nucleus_area=max(float(np.nanmin(areas)), 4))
+
+
+def rows_of(
+    sources: Sequence[Source], features: Features, device: str, progress: Progress
+) -> Iterator[tuple[int, Columns]]:
+    """Yield parts of the table, each with its source's index. All must have the same columns."""
+    columns: list[str] = []
+    for index, source in enumerate(sources):
+        share = portion(progress, index / len(sources), (index + 1) / len(sources))
+        try:
+            for part in features.of(source.open(features.channel, device), device, share):
+                if (columns := columns or list(part)) != list(part):
+                    raise ImageError(
+                        "It is not measured like those before it. Keep brightfield and "
+                        "fluorescence apart, and give a pixel size for all images or for none."
+                    )
+                rows = len(next(iter(part.values())))
+                yield index, ({"image": np.full(rows, source.name)} if source.name else {}) | part
+        except StainSegError as error:
+            if source.name and source.name not in str(error):
+                raise type(error)(f"{source.name}: {error}") from None
+            raise
+
+
+def as_frame(parts: Sequence[Columns]) -> Any:
+    """Join parts into a data frame."""
+    import pandas
+
+    names = parts[0] if parts else ["id"]
+    joined = {name: np.concatenate([part[name] for part in parts] or [[]]) for name in names}
+    return pandas.DataFrame(joined)
+
+
+def write_frame(path: PathLike, frame: Any, *, overwrite: bool) -> None:
+    """Write a data frame as CSV or Parquet, atomically."""
+    with atomic_write(path, overwrite=overwrite) as temporary:
+        write_columns(temporary, [{name: frame[name].to_numpy() for name in frame}], {})
+
+
+def measure(
+    image: Any,
+    labels: Any = None,
+    mpp: float | None = None,
+    features: str = "basic",
+    *,
+    out: PathLike | None = None,
+    harmonize: bool = False,
+    model: PathLike = "default",
+    device: str = "auto",
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Any:
+    """Measure nuclei, and return a pandas data frame. A blank is NaN.
+
+    Parameters
+    ----------
+    image, labels
+        An H&E or fluorescence array, slide or file, and its nuclei; or two folders, paired by
+        name. Without labels, `model` finds them.
+    features
+        `basic`, `pathomics` or `deep`.
+    out
+        A `.csv` or `.parquet` file to stream the table into, in place of returning it.
+    harmonize
+        Resize the images so that their nuclei are as large, on average, as the smallest image's.
+    **options
+        The other fields of `Features`: `per`, `channel`, `nucleus_area`, `bin_width`, `network`,
+        `pooling` and `crop`.
+    """
+    if out and Path(out).suffix.lower() not in TABLE_SUFFIXES:
+        raise OptionError(f"{out}: end a table's name with {' or '.join(TABLE_SUFFIXES)}.")
+    chosen, sources = Features(kind=features, **options), sources_of(image, labels, mpp, model)
+    chosen = harmonized(chosen, sources, device) if harmonize else chosen
+    parts = (part for _, part in rows_of(sources, chosen, device, progress))
+    if out is None:
+        return as_frame(list(parts))
+    with atomic_write(out, overwrite=overwrite) as temporary:
+        first = next(parts, {"id": np.zeros(0, np.int32)})
+        record = chosen.model_dump(exclude={"network"})
+        write_columns(temporary, chain([first], parts), {"features": record})
+    return None

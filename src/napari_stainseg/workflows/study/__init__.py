@@ -1,0 +1,1 @@
+"""Studies: which normalization and which model suit a lab's own annotated images."""

@@ -1,0 +1,98 @@
+"""Teaching a model the user's corrections."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_stainseg.errors import OptionError
+from napari_stainseg.io.corrections import Corrections
+from napari_stainseg.io.journal import Edit, Journal
+from napari_stainseg.io.label_image import LabelImage
+from napari_stainseg.io.runs import touching
+from napari_stainseg.io.slide import Slide
+from napari_stainseg.progress import Progress, portion, silent, track
+from napari_stainseg.region import Region
+from napari_stainseg.workflows.recipe import Recipe
+
+_TILE_MICRONS = 64
+_MAX_VIEW_TILES = 64
+_MAX_TILES = 1000
+_HELD_OUT_EVERY = 5
+
+
+class Reviewed(NamedTuple):
+    """A slide's corrections, and the whole-slide result that they were made on, if any."""
+
+    slide: Slide
+    mpp: float
+    journal: Journal
+    result: LabelImage | None = None
+
+
+class Tuned(NamedTuple):
+    """The tiles taught and held out, and the mean of AJI and PQ on the latter, before and after."""
+
+    taught: int
+    held_out: int
+    before: float
+    after: float
+
+
+def reviewed_tiles(edits: Iterable[Edit], bounds: Region, mpp: float) -> list[Region]:
+    """Return the squares of a fixed grid that were corrected, or mostly in view at the time.
+
+    Of a view too wide to have been checked, only the corrected squares count.
+    """
+    side, found = round(_TILE_MICRONS / mpp), {}
+    for edit in edits:
+        runs, view = np.concatenate([edit.cleared, edit.added]), edit.view & bounds
+        is_close = view.area <= _MAX_VIEW_TILES * side**2
+        if not is_close:
+            if not len(runs):
+                continue
+            view = Region(*runs[:, 1:3].min(0), runs[:, 1].max() + 1, runs[:, 3].max()) & bounds
+        for tile in (each & bounds for each in view.snapped(side).tiles(side)):
+            was_seen = is_close and 2 * (tile & view).area >= tile.area
+            if 2 * min(tile.shape) >= side and (was_seen or touching(runs, tile).any()):
+                found[tile] = None
+    return list(found)[-_MAX_TILES:]
+
+
+def fine_tune(
+    reviewed: Reviewed,
+    recipe: Recipe,
+    out: Path,
+    *,
+    device: str = "auto",
+    progress: Progress = silent,
+    **schedule: Any,
+) -> Tuned:
+    """Fine-tune the recipe's model on the reviewed tiles. A fifth are held out to validate on."""
+    from napari_stainseg.segmentation.model import load_model
+    from napari_stainseg.training.calibration import validation_score
+    from napari_stainseg.training.examples import Example
+    from napari_stainseg.training.nuclei import Plan, train_on
+
+    plan = Plan.of(out, start_from=recipe.model, device=device, **schedule)
+    slide, mpp, journal, result = reviewed
+    tiles = reviewed_tiles(journal.edits, result.region if result else slide.bounds, mpp)
+    stored = result and Corrections(result, journal).labels()
+    pixels = recipe.normalized(slide) if recipe.segment_on == "normalized" else slide
+    examples = []
+    for tile in track(tiles, portion(progress, 0, 0.05)):
+        # A margin lets an edit at the tile's edge displace the whole of its nucleus.
+        around = tile.grown(tile.shape[0] // 4)
+        found = stored or recipe.segment(slide, around, mpp=mpp, device=device).as_label_image()
+        labels = (stored or Corrections(found, journal).labels()).read(tile)
+        numbered = np.unique(np.append(labels, 0), return_inverse=True)[1][:-1].reshape(tile.shape)
+        examples.append(Example(pixels.read(tile), numbered.astype(np.int32), mpp))
+    with_nuclei = [each for each in examples if each.labels.any()]
+    if len(with_nuclei) < 2:
+        raise OptionError("Too little has been reviewed. Correct a view with more nuclei in it.")
+    held_out = with_nuclei[1::_HELD_OUT_EVERY]
+    taught = [each for each in examples if each not in held_out]
+    before = validation_score(load_model(recipe.model), held_out, device)
+    after = train_on(plan, taught, held_out, portion(progress, 0.05, 1))
+    return Tuned(len(taught), len(held_out), before, after)
