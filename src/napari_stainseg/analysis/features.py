@@ -12,7 +12,7 @@ from napari_stainseg.analysis.specimen import WHOLE_PIXELS, Specimen
 from napari_stainseg.errors import OptionError
 from napari_stainseg.io import nucleus_table
 from napari_stainseg.io.nucleus_table import Columns
-from napari_stainseg.io.runs import Runs, by_id, moments, whole_nuclei
+from napari_stainseg.io.runs import Runs, box_of, by_id, moments, whole_nuclei
 from napari_stainseg.pixels import check_size
 from napari_stainseg.progress import Progress, silent, track
 from napari_stainseg.records import Record
@@ -82,14 +82,14 @@ class Features(Record):
         from napari_stainseg.analysis.pathomics.filters import HALO
 
         box = specimen.slide.bounds
-        box = box if box.area <= WHOLE_PIXELS else _around(runs, HALO) & box
+        box = box if box.area <= WHOLE_PIXELS else box_of(runs).grown(HALO) & box
         check_size(box.shape)
         local = runs - np.array([0, box.top, box.left, box.left], np.int32)
         values = pathomics(specimen.grey(box), local, specimen.brightest, self.bin_width)
         return dict(zip(FEATURES, values.T, strict=True))
 
     def _crops(self, specimen: Specimen, runs: Runs) -> Iterator[NDArray[np.float32]]:
-        held = _around(runs, self.crop)
+        held = box_of(runs).grown(self.crop)
         grey = _scaled(specimen, held)
         for row, column in moments(*by_id(runs))[1:3].T.astype(int) - self.crop // 2:
             yield grey[Region(0, 0, self.crop, self.crop).moved(row, column).within(held)]
@@ -113,10 +113,6 @@ class Features(Record):
 def feature_names(table: Any) -> list[str]:
     """List a table's features."""
     return [name for name in table if name not in PLACES]
-
-
-def _around(runs: Runs, margin: int) -> Region:
-    return Region(*runs[:, 1:3].min(0), runs[:, 1].max() + 1, runs[:, 3].max()).grown(margin)
 
 
 def _scaled(specimen: Specimen, box: Region) -> NDArray[np.float32]:

@@ -57,7 +57,9 @@ class Scribbles(NamedTuple):
         if sum(map(bool, map(len, colors))) < 2:
             raise ImageError("Scribble on at least two classes: usually all but erythrocytes.")
         colors = [thin(each, min(len(each), _MAX_SEEDS)) if len(each) else each for each in colors]
-        return cls(np.vstack(colors), np.repeat(np.uint8([1, 2, 3, 4]), list(map(len, colors))))
+        return cls(
+            np.vstack(colors), np.arange(1, 5, dtype=np.uint8).repeat(list(map(len, colors)))
+        )
 
     def label(self, pixels: Rgb) -> Classes:
         """Give each of (..., 3) pixels the class of the nearest marked color."""
@@ -199,9 +201,8 @@ class TissueClassifier(Document):
         tally = np.zeros((len(TISSUE_CLASSES) + 1, len(probes := _probes(sample))))
         for rank, reference in enumerate(self.references):
             # A tie goes to the class of the better references.
-            tally[reference.vote(sample, self.method), np.arange(len(probes))] += 1 + 0.5 ** (
-                rank + 2
-            )
+            weight = 1 + 0.5 ** (rank + 2)
+            tally[reference.vote(sample, self.method), np.arange(len(probes))] += weight
         return ColorRule.fit(probes, tally.argmax(0).astype(np.uint8))
 
     def classify(self, image: Any) -> Classes:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -172,7 +172,7 @@ def _cells(runs: Runs, side: int) -> list[Region]:
     return [Region(row, column, row + 1, column + 1).scaled(side) for row, column in found]
 
 
-def _areas(labels: Labels, ids: Ids) -> NDArray[np.floating]:
+def _areas(labels: Labels, ids: Ids) -> NDArray[Any]:
     runs = runs_of(labels)
     runs = runs[np.isin(runs[:, 0], ids)]
     return np.bincount(np.searchsorted(ids, runs[:, 0]), runs[:, 3] - runs[:, 2], len(ids))

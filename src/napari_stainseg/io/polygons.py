@@ -1,6 +1,7 @@
 """Between labels and polygons. Vertices are (x, y), and a pixel's corners are whole numbers."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -87,6 +88,14 @@ def _trace_simple(runs: Runs, ends: NDArray[np.intp]) -> tuple[Any, Any, Any]:
     return vertices, stops, areas
 
 
+def holds(outline: Any, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Mark the points that lie in an outline, from any thread.
+
+    GEOS builds an index inside the geometry as it answers, and crashes if two threads share one.
+    """
+    return np.asarray(shapely.contains_xy(copy(outline), x, y))
+
+
 def extent(outlines: Sequence[Any]) -> Region:
     """Return the box of pixels around some outlines."""
     left, top, right, bottom = shapely.total_bounds(outlines)
@@ -135,6 +144,5 @@ class OutlinePlane(Plane):
                     columns * step + self.region.left + 0.500001,
                     rows * step + self.region.top + 0.5000013,
                 )
-                inside = shapely.contains_xy(self.outlines[index], x, y)
-                labels[block.within(region)][inside] = self.ids[index]
+                labels[block.within(region)][holds(self.outlines[index], x, y)] = self.ids[index]
         return labels

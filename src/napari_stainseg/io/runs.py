@@ -49,6 +49,11 @@ def touching(runs: Runs, box: Region) -> NDArray[np.bool_]:
     return (rows >= box.top) & (rows < box.bottom) & (stops > box.left) & (starts < box.right)
 
 
+def box_of(runs: Runs) -> Region:
+    """Return the box around one or more runs."""
+    return Region(runs[:, 1].min(), runs[:, 2].min(), runs[:, 1].max() + 1, runs[:, 3].max())
+
+
 def by_id(runs: Runs) -> tuple[Runs, NDArray[np.intp]]:
     """Sort runs by id, and return them with where each id starts, and where the last ends."""
     runs = runs[np.argsort(runs[:, 0], kind="stable")]

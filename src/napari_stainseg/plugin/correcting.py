@@ -185,7 +185,8 @@ class Correcting(QWidget):
     def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
         if self.tool == _PAN:
             return
-        camera, path, is_tool = viewer.scene.camera, [], event.button == _LEFT_BUTTON
+        camera, is_tool = viewer.scene.camera, event.button == _LEFT_BUTTON
+        path: list[Any] = []
         try:
             while not path or event.type == "mouse_move":
                 path.append(np.array(event.position[-2:]))

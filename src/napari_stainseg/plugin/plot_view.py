@@ -80,6 +80,6 @@ def _rendered(
     with _ONE_AT_A_TIME, rc_context(style):
         figure = Figure((size[0] / _DPI, size[1] / _DPI), _DPI * density, layout="constrained")
         draw(figure)
-        return np.frombuffer(
-            (rgba := FigureCanvasAgg(figure).print_to_buffer())[0], np.uint8
-        ).reshape(*rgba[1][::-1], 4)
+        canvas: Any = FigureCanvasAgg(figure)
+        canvas.draw()
+        return np.array(canvas.buffer_rgba())

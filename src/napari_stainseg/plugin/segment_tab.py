@@ -107,11 +107,8 @@ class SegmentTab(QWidget):
         """Segment the visible region at full resolution, or offer a job if it is too large."""
         session, image = self._session, self._session.require_image()
         session.layers_needed.emit()
-        slide, region, mpp = (
-            session.slide(image),
-            session.visible_region(),
-            self.settings.mpp.require(),
-        )
+        slide, region = session.slide(image), session.visible_region()
+        mpp = self.settings.mpp.require()
         settings: Any = {"mpp": mpp, "device": session.device, "max_pixels": MAX_VIEW_PIXELS}
         settings["keep_maps"] = region.area <= _MAX_MAPPED_PIXELS
         recipe, corrected = session.recipe, self.settings.corrected.isChecked()
@@ -143,7 +140,11 @@ class SegmentTab(QWidget):
 
     def _follow_view(self) -> None:
         if self.live.isChecked() and self.isVisible():
-            self._session.attempt(lambda: self._asked == self._request() or self.segment_view())
+            self._session.attempt(self._segment_if_moved)
+
+    def _segment_if_moved(self) -> None:
+        if self._asked != self._request():
+            self.segment_view()
 
     def _receive(self, image: Image, region: Region, found: Any) -> None:
         if image not in self._viewer.layers:

@@ -98,16 +98,14 @@ class SlideJobs(QWidget):
         """Estimate a job on a `Region` or an outline, by default the slide, and offer it."""
         session, image = self._session, self._session.require_image()
         session.require_idle(self.job)
-        slide, settings = (
-            session.slide(image),
-            {"mpp": self._require_mpp(), "device": session.device},
-        )
-        plan = partial(session.recipe.plan, slide, region=area, **settings)
+        slide, recipe = session.slide(image), session.recipe
+        settings: dict[str, Any] = {"mpp": self._require_mpp(), "device": session.device}
         is_view = isinstance(area, Region)
 
         def estimated(progress: Progress) -> tuple[Any, str]:
             folder = library.slide_folder(slide)
-            job = plan(folder / f"{uuid4().hex}.ome.zarr", progress=progress)
+            unnamed = folder / f"{uuid4().hex}.ome.zarr"
+            job = recipe.plan(slide, unnamed, area, progress=progress, **settings)
             # Named by what decides it, the same job resumes, or is found done.
             out = folder / f"nuclei-{job.provenance['job'][:12]}.ome.zarr"
             if out.exists():

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.analysis.tissue_classes import (
     TISSUE_CLASSES,
+    TISSUE_METHOD,
     Scribbles,
     TissueClassifier,
     TissueReference,
@@ -28,6 +29,7 @@ from napari_stainseg.region import Region
 _COLORS = {1: "#0072b2", 2: "#f0e442", 3: "#d55e00", 4: "#009e73", None: "transparent"}
 _COLOR_NAMES = ("blue", "yellow", "red", "green")
 _NAMES = dict(enumerate(TISSUE_CLASSES, start=1))
+_FOUND, _NEAREST = "Tissue classes", "Nearest color"
 _MAX_PIXELS = 16_000_000
 
 
@@ -108,12 +110,12 @@ class TissueTab(QWidget):
             raise OptionError("Press a class above, and scribble on the image first.")
         image, box, layer = self._scribbling
         slide, marks, batch = self._session.slide(image), np.array(layer.data), self._batch
-        method = {"method": self.classifier.method} if self.classifier else {}
+        method = self.classifier.method if self.classifier else TISSUE_METHOD
 
         def learn(progress: Progress) -> Any:
             scribbles = Scribbles.on(pixels := slide.read(box), marks)
             grown = [*batch, TissueReference.of(slide, scribbles)]
-            best = TissueClassifier.best_of(grown, progress=progress, **method)  # type: ignore[arg-type]
+            best = TissueClassifier.best_of(grown, method=method, progress=progress)
             return best, grown, scribbles.label(pixels)
 
         def show(found: Any) -> None:
@@ -121,23 +123,20 @@ class TissueTab(QWidget):
             self._scribbling = None
             if layer in self._viewer.layers:
                 self._viewer.layers.remove(layer)
-            self._show_classes(image, "Nearest color", LabelImage([ArrayPlane(found[2])], box))
+            self._show_classes(image, _NEAREST, LabelImage([ArrayPlane(found[2])], box))
             self._session.say("This is how your scribbles label the reference.")
 
         self.job.start(learn, show)
 
     def _use(self, classifier: TissueClassifier | None, batch: list[TissueReference]) -> None:
         self.classifier, self._batch = classifier, batch
-        text = "There is no reference yet."
-        if classifier:
-            used = len(classifier.references)
-            text = f"The best {used} of {len(batch)} references vote."
-            text = (
-                text
-                if used < len(batch)
-                else f"{used} reference{'s' * (used > 1)}. Up to ten vote."
-            )
-        self.references.setText(text)
+        used = len(classifier.references) if classifier else 0
+        if not used:
+            self.references.setText("There is no reference yet.")
+        elif used < len(batch):
+            self.references.setText(f"The best {used} of {len(batch)} references vote.")
+        else:
+            self.references.setText(f"{used} reference{'s' * (used > 1)}. Up to ten vote.")
 
     def _require_classifier(self) -> TissueClassifier:
         if self.classifier is None:
@@ -173,7 +172,7 @@ class TissueTab(QWidget):
     ) -> None:
         def receive(part: Any) -> None:
             if not isinstance(part, dict):
-                self._show_classes(image, "Tissue classes", *part)
+                self._show_classes(image, _FOUND, *part)
                 return
             named = zip(part.items(), _COLOR_NAMES, strict=True)
             lines = (f"{share:6.1%}  {name} ({color})" for (name, share), color in named)
@@ -187,11 +186,10 @@ class TissueTab(QWidget):
         self.fractions.clear()
         if image not in self._viewer.layers:
             return
-        if self.layer in self._viewer.layers and self.layer.name in (
-            "Tissue classes",
-            "Nearest color",
-        ):  # type: ignore[union-attr]
-            self._viewer.layers.remove(self.layer)
+        last = self.layer
+        # One that the user has renamed is theirs to keep.
+        if last is not None and last in self._viewer.layers and last.name in (_FOUND, _NEAREST):
+            self._viewer.layers.remove(last)
         self.layer = self._viewer.add_labels(
             levels or labels.planes[0].read(Region.covering(labels.region.shape)),
             name=name,
@@ -212,9 +210,8 @@ class TissueTab(QWidget):
         )
 
     def _load(self) -> None:
-        for path in ask_to_open(self, "Load a tissue classifier", (".json",))[:1]:
-            load = partial(TissueClassifier.load, path)
+        if paths := ask_to_open(self, "Load a tissue classifier", (".json",)):
             self.job.start(
-                lambda progress, load=load: load(),
+                lambda progress: TissueClassifier.load(paths[0]),
                 lambda found: self._use(found, list(found.references)),
-            )  # type: ignore[misc]
+            )

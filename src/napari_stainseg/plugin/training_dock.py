@@ -131,10 +131,9 @@ def _fine_tuning(bench: Any, out: Path, settings: dict[str, Any]) -> _Training:
 
     def work(progress: Progress) -> str:
         reviewed = Reviewed(slide, mpp, library.slide_journal(slide))
-        if editing and editing.corrections.result.provenance.get("slide") == library.slide_key(
-            slide
-        ):
-            reviewed = Reviewed(slide, mpp, editing.corrections.journal, editing.corrections.result)
+        shown = editing and editing.corrections
+        if shown and shown.result.provenance.get("slide") == library.slide_key(slide):
+            reviewed = Reviewed(slide, mpp, shown.journal, shown.result)
         taught, held_out, before, after = fine_tune(
             reviewed, recipe, out, progress=progress, **settings
         )

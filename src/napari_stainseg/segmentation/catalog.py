@@ -9,7 +9,7 @@ from napari_stainseg.errors import OptionError
 from napari_stainseg.files import PathLike, reading
 from napari_stainseg.io.weights import MAX_WEIGHTS_BYTES
 
-SHIPPED_MODELS = ("default", "ensemble")
+SHIPPED_MODELS = ("default", "ensemble", "unet3", "cnn3", "darc")
 
 Rule = Literal["model", "otsu", "watershed", "argmax", "growing"]
 Threshold = Rule | float

@@ -22,7 +22,7 @@ def inside_by_argmax(nucleus: Map, boundary: Map) -> Map:
     _, gaps, stats, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
     is_hole = stats[:, cv2.CC_STAT_AREA] <= _MAX_HOLE_PIXELS
     is_hole[np.concatenate([gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])] = False
-    return mask | is_hole[gaps]
+    return mask | is_hole.take(np.asarray(gaps, np.intp))
 
 
 @njit(cache=True, nogil=True)

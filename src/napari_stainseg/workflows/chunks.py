@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.files import atomic_write
+from napari_stainseg.io.polygons import holds
 from napari_stainseg.io.runs import NO_RUNS, Runs, by_id, moments, runs_of, touching
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.progress import Progress, track
@@ -42,11 +43,9 @@ def find_chunks(
     """List the chunks that may hold nuclei. With no coarse level to tell by, that is all."""
     cells = region.tiles(side)
     if outline is not None:
-        shapely.prepare(outline)
         boxes = shapely.box(*np.transpose([(c.left, c.top, c.right, c.bottom) for c in cells]))
-        cells = [
-            cell for cell, hit in zip(cells, shapely.intersects(outline, boxes), strict=True) if hit
-        ]
+        touched = shapely.STRtree(boxes).query(outline, predicate="intersects")
+        cells = [cells[index] for index in sorted(touched)]
     level = min(slide.level_for(_COARSEST_OVERVIEW_MPP / mpp), slide.stored_levels - 1)
     box = slide.on_level(region, level)
     if not level or box.area > _MAX_OVERVIEW_PIXELS:
@@ -132,7 +131,7 @@ class ChunkWorker:
         nearest = centers.clip((region.top, region.left), (region.bottom, region.right))
         claimed = _inside(nearest, cell, self.overlap) & np.isin(np.arange(len(centers)), shown)
         if self.outline is not None:
-            claimed &= shapely.contains_xy(self.outline, centers[:, 1], centers[:, 0])
+            claimed &= holds(self.outline, centers[:, 1], centers[:, 0])
         return claimed
 
     def _are_cut(self, runs: Runs, box: Region) -> NDArray[np.bool_]:

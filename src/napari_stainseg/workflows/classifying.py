@@ -19,6 +19,7 @@ from napari_stainseg.analysis.learning import (
 )
 from napari_stainseg.errors import FileError, ImageError, OptionError
 from napari_stainseg.files import PathLike, check_writable, is_zarr
+from napari_stainseg.io.opening import SLIDE_SUFFIXES
 from napari_stainseg.io.pairing import barcode_patient
 from napari_stainseg.io.tables import decimal_number, read_table, write_table
 from napari_stainseg.progress import Progress, portion, silent
@@ -183,9 +184,8 @@ def _by_table(
     rows = read_table(table, wanted)
     column = next(name for name in wanted if name in rows[0])
     patients = (name for name in rows[0] if name.startswith("patient"))
-    if (group := group.strip().casefold() if group else next(patients, "")) and group not in rows[
-        0
-    ]:
+    group = group.strip().casefold() if group else next(patients, "")
+    if group and group not in rows[0]:
         raise FileError(f"{table} has no column '{group}'. It has {', '.join(rows[0])}.")
     # The column of images goes by many names, so it is known by what it holds.
     stems = {_stem(each.name) for each in sources}
@@ -211,8 +211,6 @@ def _by_table(
 
 def _stem(name: str) -> str:
     """Reduce a path or a file's name to what identifies an image."""
-    from napari_stainseg.io.opening import SLIDE_SUFFIXES
-
     name = name.replace("\\", "/").rpartition("/")[2].casefold()
     suffix = next((each for each in SLIDE_SUFFIXES if name.endswith(each)), "")
     return name.removesuffix(suffix).removesuffix(".ome")

@@ -74,7 +74,7 @@ class Comparison:
 
     def scores(self, region: Region | None = None) -> list[Scores]:
         """Score every method on full-resolution samples of a region, by default the slide."""
-        tissue = region and self._tissue(region)
+        tissue = self._tissue(region) if region else None
         rows = [self.score(name, tissue) for name in self.transforms]
         return [*rows, reference_scores(self.reference)]
 

@@ -18,6 +18,8 @@ from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
 from napari_stainseg.io.pairing import pair_files
 from napari_stainseg.progress import Progress, portion, silent
 
+_NO_ROWS: Columns = {"id": np.zeros(0, np.int32)}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -102,9 +104,10 @@ def as_frame(parts: Sequence[Columns]) -> Any:
     """Join parts into a data frame."""
     import pandas
 
-    names = parts[0] if parts else ["id"]
-    joined = {name: np.concatenate([part[name] for part in parts] or [[]]) for name in names}
-    return pandas.DataFrame(joined)
+    parts = parts or [_NO_ROWS]
+    return pandas.DataFrame(
+        {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    )
 
 
 def write_frame(path: PathLike, frame: Any, *, overwrite: bool) -> None:
@@ -152,7 +155,7 @@ def measure(
     if out is None:
         return as_frame(list(parts))
     with atomic_write(out, overwrite=overwrite) as temporary:
-        first = next(parts, {"id": np.zeros(0, np.int32)})
+        first = next(parts, _NO_ROWS)
         record = chosen.model_dump(exclude={"network"})
         write_columns(temporary, chain([first], parts), {"features": record})
     return None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from napari_stainseg import metrics
@@ -81,10 +82,9 @@ class View:
         yardstick: Labels | None = None
         true, known = truth.over(self.region) if truth else (None, None)
         for name in filter(transforms.__contains__, (ORIGINAL, *methods)):
-            result = segment_region(
-                slide, self.region, mpp=mpp, device=device, fit=lambda each=transforms[name]: each
-            )
-            if true is not None:
+            fit = partial(transforms.__getitem__, name)
+            result = segment_region(slide, self.region, mpp=mpp, device=device, fit=fit)
+            if true is not None and known is not None:
                 overlap = metrics.dice(true, result.labels * known)
             elif yardstick is None:
                 yardstick, overlap = result.labels, math.nan

@@ -10,7 +10,7 @@ from napari_stainseg.errors import OptionError
 from napari_stainseg.io.corrections import Corrections
 from napari_stainseg.io.journal import Edit, Journal
 from napari_stainseg.io.label_image import LabelImage
-from napari_stainseg.io.runs import touching
+from napari_stainseg.io.runs import box_of, touching
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.progress import Progress, portion, silent, track
 from napari_stainseg.region import Region
@@ -45,14 +45,15 @@ def reviewed_tiles(edits: Iterable[Edit], bounds: Region, mpp: float) -> list[Re
 
     Of a view too wide to have been checked, only the corrected squares count.
     """
-    side, found = round(_TILE_MICRONS / mpp), {}
+    side = round(_TILE_MICRONS / mpp)
+    found: dict[Region, None] = {}
     for edit in edits:
         runs, view = np.concatenate([edit.cleared, edit.added]), edit.view & bounds
         is_close = view.area <= _MAX_VIEW_TILES * side**2
         if not is_close:
             if not len(runs):
                 continue
-            view = Region(*runs[:, 1:3].min(0), runs[:, 1].max() + 1, runs[:, 3].max()) & bounds
+            view = box_of(runs) & bounds
         for tile in (each & bounds for each in view.snapped(side).tiles(side)):
             was_seen = is_close and 2 * (tile & view).area >= tile.area
             if 2 * min(tile.shape) >= side and (was_seen or touching(runs, tile).any()):

@@ -79,7 +79,7 @@ class Darc(Network):
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the logits of nucleus and contour, and any of their (N, 2) shares of pixels."""
         image, shares = self.recolored(rgb), None
-        residuals: list[Tensor | None] = [None] * 2 * len(self.widths)
+        residuals: list[Tensor | None] = [None] * (2 * len(self.widths))
         if self.ratio:
             shares = self.ratio(self._encode(image, residuals)[-1])
             residuals[: len(self.ratio.stages)] = self.ratio.residuals(shares.detach().sigmoid())

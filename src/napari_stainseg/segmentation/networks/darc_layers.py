@@ -19,7 +19,7 @@ class InstanceNorm(nn.Module):
 
     def forward(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
         """Standardize each channel of each image."""
-        mean, deviation = _Moments.apply(features)
+        mean, deviation = _moments(features)
         return _scaled(features, 1 / deviation, -mean / deviation)
 
 
@@ -64,7 +64,7 @@ class Dain(nn.Module):
             residual = self.usual_residual.clone()
         elif self.training:
             self.usual_residual.lerp_(residual.detach().float().mean(0), _MOMENTUM)
-        mean, deviation = _Moments.apply(features)
+        mean, deviation = _moments(features)
         dtype = self.usual_residual.dtype
         new_mean = mean * (0.5 + self.of_mean((mean.detach() + residual).to(dtype)))
         new_deviation = deviation * (
@@ -90,6 +90,9 @@ class _Moments(torch.autograd.Function):
         by_mean, by_deviation = (each / features[0, 0].numel() for each in gradients)
         slope = by_deviation / deviation
         return _scaled(features, slope, by_mean - slope * mean)
+
+
+_moments: Callable[[Tensor], tuple[Tensor, Tensor]] = _Moments.apply
 
 
 def _scaled(features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:

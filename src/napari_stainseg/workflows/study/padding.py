@@ -43,7 +43,9 @@ def _score(space: Workspace, entrant: Entrant, example: Any, side: int) -> metri
     network, mpp = model.prepared_for(choose_device(space.device))[0], model.spec.mpp
     image, targets = example.at_resolution(mpp)
     normalization = model.spec.members[0].normalization
-    member = Member(network, normalization and normalization.fit(Slide.from_arrays(image)), ())
+    member = Member(
+        network, normalization.fit(Slide.from_arrays(image)) if normalization else None, ()
+    )
     rim, whole = (side - _TILE) // 2, Region.covering(image.shape)
     mirrored = (rim, rim + _TILE), (rim, rim + _TILE), (0, 0)
     padded = np.pad(_without_nuclei(image, targets[..., 0]), mirrored, "symmetric")

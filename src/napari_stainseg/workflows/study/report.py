@@ -5,7 +5,7 @@ Images go by their numbers, so none of it names a patient.
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -48,11 +48,8 @@ class Report:
     def table(self, name: str, rows: list[dict[str, Any]], **context: Any) -> None:
         """Show rows, and `record` them."""
         self.record(name, rows, **context)
-        lines = [[f"<th>{escape(each)}</th>" for each in rows[0]]]
-        lines += [[f"<td>{escape(_text(each))}</td>" for each in row.values()] for row in rows]
-        self.parts.append(
-            f"<table>{''.join(f'<tr>{chr(10).join(line)}</tr>' for line in lines)}</table>"
-        )
+        lines = [_table_row("th", rows[0]), *(_table_row("td", row.values()) for row in rows)]
+        self.parts += ["<table>", *lines, "</table>"]
 
     def record(self, name: str, rows: list[dict[str, Any]], **context: Any) -> None:
         """Add rows to a CSV table, after columns that say where they belong."""
@@ -103,13 +100,17 @@ class Report:
         return path
 
 
+def _table_row(tag: str, values: Iterable[Any]) -> str:
+    return "".join(["<tr>", *(f"<{tag}>{escape(_text(each))}</{tag}>" for each in values), "</tr>"])
+
+
 def _text(value: Any) -> str:
     return figure_text(value) if isinstance(value, float) else str(value)
 
 
 def _flattened(row: dict[str, Any]) -> dict[str, Any]:
     """Give an interval three columns."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in row.items():
         is_interval = isinstance(value, Interval)
         names = (name, f"{name} low", f"{name} high") if is_interval else (name,)

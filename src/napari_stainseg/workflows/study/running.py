@@ -154,8 +154,8 @@ def _comparison_section(
         pairs = [(name, first) for name in others]
         pairs += [(arms.ENSEMBLE, arms.CONTROL)] * (arms.CONTROL in found)
         if pairs:
-            rows = [{"Arm": a, "Less": b, **_differences(found[a] - found[b])} for a, b in pairs]
-            report.table("differences", rows, **context)
+            gaps = [{"Arm": a, "Less": b, **_differences(found[a] - found[b])} for a, b in pairs]
+            report.table("differences", gaps, **context)
         panels[f"AJI on {test_set}"] = {
             name: _intervals(rows)["AJI"] for name, rows in found.items()
         }
