@@ -4,8 +4,9 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 DATA ?= ../shared/data
 BIN := .venv/bin
+SCREEN := $(if $(shell command -v xvfb-run),xvfb-run -a -s '-screen 0 1600x1000x24')
 
-.PHONY: run test lint wheel-test benchmark models screenshot
+.PHONY: run test lint wheel-test benchmark oracle models studies screenshot
 
 run: .venv/installed
 	@sh .ci/screen-packages window
@@ -25,8 +26,12 @@ lint: .venv/installed
 wheel-test: .venv/installed
 	TORCH='$(TORCH)' bash .ci/wheel-test
 
-benchmark: .venv-bench/installed
-	.venv-bench/bin/python benchmarks/run.py $(DATA) $(ONLY)
+benchmark: .venv-bench/installed .venv-radiomics/installed
+	$(SCREEN) .venv-bench/bin/python benchmarks/run.py $(DATA) $(ONLY)
+
+# What pyradiomics gives for a few real nuclei, which the tests compare with.
+oracle: .venv/installed .venv-radiomics/installed
+	$(BIN)/python benchmarks/analysis.py $(DATA) > tests/analysis/pyradiomics.json
 
 # The shipped models, rebuilt in checkpoints/. Each step resumes if it is killed.
 NUCLEI := $(DATA)/nuclei
@@ -70,8 +75,13 @@ $(patsubst %,checkpoints/%.safetensors,histogram reinhard khan macenko): checkpo
 checkpoints/ensemble.safetensors: $(MEMBERS:%=checkpoints/%.safetensors)
 	$(BIN)/stainseg assemble $^ --out $@
 
+studies: .venv/installed
+	for study in pontalba nadeem chen hoffman; do \
+		$(BIN)/stainseg study $$study --data $(DATA) --scale two-cores --out checkpoints/studies/$$study || exit; \
+	done
+
 screenshot: .venv/installed
-	xvfb-run -a -s '-screen 0 1600x1000x24' $(BIN)/python docs/screenshots.py $(DATA)
+	$(SCREEN) $(BIN)/python docs/screenshots.py $(DATA)
 
 .venv/installed: pyproject.toml napari.yaml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
@@ -84,4 +94,11 @@ screenshot: .venv/installed
 	test -x .venv-bench/bin/pip || $(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install '$(TORCH)' -e '.[qt]' -r benchmarks/peers.txt
 	.venv-bench/bin/python -m pip install --no-deps -r benchmarks/peers-no-deps.txt
+	touch $@
+
+# pyradiomics builds only on Python 3.11, and only with its build tools installed first.
+.venv-radiomics/installed:
+	python3.11 -m venv .venv-radiomics
+	.venv-radiomics/bin/pip install numpy setuptools wheel versioneer
+	.venv-radiomics/bin/pip install --no-build-isolation pyradiomics==3.0.1 scipy scikit-image
 	touch $@

@@ -16,6 +16,9 @@ from measuring import best_seconds, print_table, real_image, verdict
 import napari_stainseg as ss
 from napari_stainseg.segmentation import model
 
+PAPERS = {"unet3": 0.62, "cnn3": 0.52, "darc": 0.60}
+"""The papers' networks, and the least AJI that each should reach."""
+
 
 def run(data: Path) -> None:
     print_table(
@@ -46,6 +49,7 @@ def _beside_stardist(data: Path):
         "default": ("default", 6 if has_amx else 2.5),
         "default in float32": (plain, 2.5),
         "ensemble": ("ensemble", 1),
+        **{each: (each, None) for each in PAPERS},
     }
     calls = {
         name: partial(ss.segment, image, 0.25, each, "cpu") for name, (each, _) in models.items()
@@ -56,7 +60,7 @@ def _beside_stardist(data: Path):
     theirs = seconds["network"] + seconds["instances"]
     for name, (_, goal) in models.items():
         ratio = theirs / seconds[name]
-        target = verdict(f"{name}'s speed", f"{goal}×", ratio >= goal)
+        target = verdict(f"{name}'s speed", f"{goal}×", ratio >= goal) if goal else ""
         yield name, f"{1e3 * seconds[name]:.0f}", f"{1e3 * theirs:.0f}", f"{ratio:.1f}", target
 
 
@@ -71,6 +75,7 @@ def _scores(folder: Path):
         found = {"default": ss.segment(slide, mpp), "ensemble": together.labels}
         if row["dataset"] in ("monuseg-test", "consep"):
             found["ensemble, Otsu"] = ss.segment(slide, mpp, "ensemble", threshold="otsu")
+            found |= {each: ss.segment(slide, mpp, each) for each in PAPERS}
             found |= {f"member: {member}": labels for member, labels in together.members.items()}
         for kind, labels in found.items():
             sets[row["dataset"], row["role"]][kind].append(ss.metrics.nuclei_scores(truth, labels))
@@ -81,6 +86,7 @@ def _scores(folder: Path):
             ("monuseg-test", "ensemble"): {"aji": 0.695, "pq": 0.675},
             ("consep", "default"): {"aji": 0.44},
             ("consep", "ensemble"): {"aji": round(means["default"].aji + 0.01, 3)},
+            **{("monuseg-test", each): {"aji": least} for each, least in PAPERS.items()},
         }
         for kind, mean in means.items():
             targets = (

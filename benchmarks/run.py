@@ -13,8 +13,17 @@ from pathlib import Path
 import measuring
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
-BENCHMARKS = ("color_speed", "color_quality", "nuclei", "slides", "commands", "gpu")
-ON_REQUEST = ("kumar", "cyclegan")
+BENCHMARKS = (
+    "color_speed",
+    "color_quality",
+    "nuclei",
+    "slides",
+    "analysis",
+    "window",
+    "sweep",
+    "gpu",
+)
+ON_REQUEST = ("kumar", "cyclegan", "classification")
 
 
 def main(data: str, *names: str) -> None:

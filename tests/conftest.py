@@ -1,14 +1,24 @@
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from helpers import HUGE_SHAPE, HUGE_TILE, ISLAND
+from PIL import Image
 
 import napari_stainseg as ss
+from napari_stainseg.cli.main import main
 from napari_stainseg.io.tiff import _TiffPlane
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Give each test a user's folder of its own."""
+    monkeypatch.setenv("STAINSEG_HOME", str(folder := tmp_path_factory.mktemp("home")))
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -87,6 +97,23 @@ def huge_slide(tmp_path_factory, island):
                 **({"subifds": 3} if factor == 1 else {"subfiletype": 1}),
             )
     return path
+
+
+@pytest.fixture
+def stainseg(sample, tmp_path, monkeypatch, capsys):
+    """Run a command in a folder holding a tile and its truth; give its exit and its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    Image.fromarray(sample.image).save("tile.png")
+    Image.fromarray(sample.labels.astype(np.uint16)).save("truth.png")
+
+    def run(line, *words):
+        monkeypatch.setattr(sys, "argv", ["stainseg", *line.split(), *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture

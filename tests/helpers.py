@@ -30,6 +30,6 @@ def stained(concentrations, stains, noise=0):
 
 def same_nuclei(first, second):
     """Whether two masks are equal but for their numbering."""
-    pairs = np.unique(np.stack([first.ravel(), second.ravel()]), axis=1)
-    one_to_one = len(set(pairs[0])) == len(set(pairs[1])) == pairs.shape[1]
+    pairs = np.unique(first.astype(np.int64) << 32 | second)
+    one_to_one = len(set(pairs >> 32)) == len(set(pairs & 0xFFFFFFFF)) == len(pairs)
     return one_to_one and np.array_equal(first > 0, second > 0)

@@ -3,7 +3,7 @@
 import dask.array
 import numpy as np
 import pytest
-from helpers import ISLAND, grey_levels_apart
+from helpers import CLASSICAL, ISLAND, grey_levels_apart
 from PIL import Image
 
 import napari_stainseg as ss
@@ -28,16 +28,14 @@ def test_the_five_steps_on_a_real_slide(user, cmu1, data, tmp_path):
     path = data / "tiles/template_vivid.png"
     user.pick_files(bench.references.file_button, path)
     user.go_to(bench.normalize)
-    cells = bench.normalize.grid.cells
-    assert {"original", "histogram", "reinhard", "macenko", "barycenter"} <= cells.keys()
     for pixel in ((1000, 1100), (1075, 1190)):
-        user.look_at(image, pixel)
-        original = slide.read(level_0_box(cells["original"], image))
-        for name, cell in cells.items():
-            expected = original if name == "original" else ss.fit(slide, path, name)(original)
-            assert np.array_equal(cell.data, expected), name
+        user.look_at(image, pixel, magnification=5)
+        original = slide.read(user.preview("original")[1])
+        assert np.array_equal(user.preview("original")[0], original)
+        for name in CLASSICAL:
+            assert np.array_equal(user.preview(name)[0], ss.fit(slide, path, name)(original)), name
 
-    in_view = slide.read(visible_region(user.viewer, image))
+    in_view = slide.read(bench.session.visible_region())
     shown = {name: [float(text or "nan") for text in row] for name, row in user.scores().items()}
     assert shown["original"][0] == pytest.approx(ss.metrics.nmh(in_view), abs=0.005)
     assert shown["original"][2:4] == pytest.approx(
@@ -51,7 +49,7 @@ def test_the_five_steps_on_a_real_slide(user, cmu1, data, tmp_path):
     assert level_0_box(nuclei, image) == region
     assert np.array_equal(nuclei.data, ss.Recipe().segment(slide, region).labels)
     assert bench.segment.readout.count.text().startswith(f"{nuclei.data.max()} nuclei")
-    assert bench.segment.device.currentText().startswith("Automatic: ")
+    assert bench.segment.settings.device.currentText().startswith("Automatic: ")
 
     user.go_to(bench.export)
     for title, name in (("PNG", "a.png"), ("TIFF", "a.tif"), ("QuPath GeoJSON", "a.geojson")):
@@ -80,7 +78,8 @@ def test_the_five_steps_on_a_huge_slide_read_few_tiles(
     assert (spent() <= np.array([90, 64])).all()
     assert user.segment() is None
     assert "too large to segment at the model's resolution" in user.message
-    assert spent() == (0, 0)
+    assert "MB of disk" in bench.segment.slide_jobs.note.text()
+    assert spent()[1] <= 64
 
     user.look_at(image, middle)
     user.go_to(bench.references)
@@ -90,10 +89,10 @@ def test_the_five_steps_on_a_huge_slide_read_few_tiles(
 
     user.go_to(bench.normalize)
     assert (spent() <= np.array([130, 100])).all()
-    user.look_at(image, np.add(middle, 300))
+    user.look_at(image, np.add(middle, 300), magnification=5)
     assert 0 < spent()[0] <= 9
-    original = bench.normalize.grid.cells["original"]
-    assert np.array_equal(original.data, island.image[level_0_box(original, image).within(ISLAND)])
+    pixels, box = user.preview("original")
+    assert np.array_equal(pixels, island.image[box.within(ISLAND)])
 
     nuclei = user.segment()
     region = nuclei.metadata[RESULT_KEY].region
@@ -113,9 +112,11 @@ def test_a_picture_of_unknown_pixel_size_asks_for_it(user, sample, tmp_path):
     user.see_everything()
     assert user.segment() is None
     assert "Type the pixel size" in user.message
-    assert user.bench.segment.mpp.text() == "unknown"
+    assert user.bench.segment.settings.mpp.text() == "unknown"
 
-    user.qtbot.keyClicks(user.bench.segment.mpp, user.bench.segment.mpp.textFromValue(0.25))
+    user.qtbot.keyClicks(
+        user.bench.segment.settings.mpp, user.bench.segment.settings.mpp.textFromValue(0.25)
+    )
     assert ss.metrics.dice(sample.labels, user.segment().data) > 0.9
 
 

@@ -1,14 +1,14 @@
-import numpy as np
 from helpers import glass
 from PIL import Image
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QInputDialog
 
 import napari_stainseg as ss
 from napari_stainseg.plugin.layers import visible_region
 
 
 def names(tab):
-    return [tab.gallery.item(row).text() for row in range(tab.gallery.count())]
+    return [card.name.text() for card in tab.gallery.cards]
 
 
 def test_references_come_from_every_source_and_can_be_removed(user, sample, tmp_path):
@@ -25,8 +25,8 @@ def test_references_come_from_every_source_and_can_be_removed(user, sample, tmp_
     user.viewer.add_shapes([[[249, 469], [449, 769]]], shape_type="rectangle")
     user.click(tab.box_button)
 
-    small_box = "Box of <b>tile\nA poor reference. It shows too little tissue to be typical."
-    assert names(tab) == ["Built-in H&E", "file", "<b>tile", "View of <b>tile", small_box]
+    assert names(tab) == ["Built-in H&E", "file", "<b>tile", "View of <b>tile", "Box of <b>tile"]
+    assert "too little tissue" in tab.gallery.cards[-1].problems.text()
     parts = [
         sample.image[:99],
         sample.image,
@@ -34,20 +34,10 @@ def test_references_come_from_every_source_and_can_be_removed(user, sample, tmp_
         sample.image[100:200, 200:350],
     ]
     assert session.recipe.reference == ss.Reference(parts)
-    thumbnail = (
-        tab.gallery.item(2)
-        .icon()
-        .pixmap(64)
-        .toImage()
-        .scaled(1, 1, transformMode=Qt.TransformationMode.SmoothTransformation)
-    )
-    assert np.abs(thumbnail.pixelColor(0, 0).getRgb()[:3] - sample.image.mean((0, 1))).max() < 4
-
-    tab.gallery.setCurrentRow(2)
-    user.click(tab.remove_button)
+    user.click(tab.gallery.cards[2].remove)
     assert session.recipe.reference == ss.Reference([parts[0], *parts[2:]])
-    tab.gallery.selectAll()
-    user.click(tab.remove_button)
+    for card in tab.gallery.cards.copy():
+        user.click(card.remove)
     assert (names(tab), session.recipe.reference) == (["Built-in H&E"], ss.Reference.builtin())
 
 
@@ -55,13 +45,7 @@ def test_a_box_is_drawn_with_the_mouse(user):
     image, _ = user.open_sample()
     tab = user.bench.references
     user.click(tab.box_button)
-    canvas = user.viewer.window._qt_viewer.canvas.native
-    user.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(200, 250))
-    for step in (260, 330, 400):
-        user.qtbot.mouseMove(canvas, QPoint(step, step + 50))
-        user.qtbot.wait(40)
-    user.qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=QPoint(400, 450))
-    user.wait()
+    user.stroke(image, (100, 100), (300, 300), (500, 600))
     assert names(tab) == ["Built-in H&E", f"Box of {image.name}"]
     assert len(user.viewer.layers) == 2
 
@@ -73,3 +57,35 @@ def test_glass_is_refused_in_words(user):
     user.click(user.bench.references.view_button)
     assert "too little stained tissue" in user.message
     assert names(user.bench.references) == ["Built-in H&E"]
+
+
+def test_weights_order_and_switches_are_saved_as_a_named_set(start_napari, tmp_path, monkeypatch):
+    user, images = start_napari(), [ss.phantom(256, seed=seed).image for seed in (1, 2)]
+    tab = user.bench.references
+    for name, image in zip("ab", images, strict=True):
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    user.pick_files(tab.file_button, tmp_path / "a.png", tmp_path / "b.png")
+    user.qtbot.keyClick(tab.gallery.cards[2].weight, Qt.Key.Key_End)
+    user.click(tab.gallery.cards[2].up)
+    expected = ss.Reference(images[::-1], [2, 1])
+    assert user.bench.session.recipe.reference == expected
+    assert [card.share.text() for card in tab.gallery.cards] == ["off", "67%", "33%"]
+
+    for name, said in (("../up", "cannot be a name"), ("Our lab", "Saved")):
+        monkeypatch.setattr(QInputDialog, "getText", lambda *_, name=name: (name, True))
+        user.click(tab.sets.save_button)
+        assert said in user.message
+    later = start_napari()
+    later.click(later.bench.references.sets.load_button)
+    assert names(later.bench.references) == ["Built-in H&E", "b", "a"]
+    assert later.bench.session.recipe.reference == expected
+
+
+def test_suggestions_come_switched_off(user, cmu1):
+    tab = user.bench.references
+    user.open(cmu1)
+    user.click(tab.suggest_button)
+    assert names(tab)[1] == "Typical tissue 1"
+    assert user.bench.session.recipe.reference == ss.Reference.builtin()
+    user.click(tab.gallery.cards[1].switch)
+    assert len(user.bench.session.recipe.reference.samples) == 2

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import shapely
@@ -7,6 +9,7 @@ from napari.layers import Labels, Points
 import napari_stainseg as ss
 from napari_stainseg.plugin.launch import PLUGIN
 from napari_stainseg.plugin.reader import get_reader
+from napari_stainseg.workflows.chunks import ChunkWorker
 
 
 def test_a_huge_slide_is_normalized_segmented_and_exported(user, huge_slide, island, tmp_path):
@@ -19,18 +22,42 @@ def test_a_huge_slide_is_normalized_segmented_and_exported(user, huge_slide, isl
     assert np.array_equal(normalized.data[0][ISLAND.slices], ss.fit(huge_slide)(island.image))
 
     user.go_to(bench.segment)
-    user.pick_files(jobs.slide_button, tmp_path / "all")
+    user.click(jobs.slide_button)
     assert "MB of disk" in jobs.note.text()
-    assert not list(tmp_path.iterdir())
-    user.click(jobs.start_button)
+    user.pick_files(jobs.choose_button, tmp_path / "all")
+    assert (tmp_path / "all.ome.zarr").is_dir()
     nuclei = user.viewer.layers[-1]
     found = np.asarray(nuclei.data[0][ISLAND.slices])
     assert (nuclei.data[0].shape, tuple(nuclei.scale)) == (HUGE_SHAPE, tuple(image.scale))
-    assert f"{found.max():,} nuclei" in jobs.note.text()
+    assert f"{found.max():,} nuclei" in bench.segment.readout.count.text()
 
     user.go_to(bench.export)
     user.pick_files(bench.export.button, tmp_path / "all.geojson")
     assert np.array_equal(ss.read_labels(tmp_path / "all.geojson", region=ISLAND), found)
+
+
+def test_a_job_is_shown_as_it_grows_and_outlasts_a_pan(user, huge_slide, island, monkeypatch):
+    jobs, gate, work = user.bench.segment.slide_jobs, threading.Event(), ChunkWorker.__call__
+    image, done = user.open(huge_slide), []
+    user.go_to(user.bench.segment)
+    user.click(jobs.slide_button)
+
+    def held_after_one(worker, chunk):
+        if sum(done) > 30:
+            gate.wait(60)
+        done.append((found := work(worker, chunk))[0])
+        return found
+
+    monkeypatch.setattr(ChunkWorker, "__call__", held_after_one)
+    user.click(jobs.start_button, wait=False)
+    growing = jobs.growing_layer
+    user.qtbot.waitUntil(lambda: bool(np.asarray(growing.data[-1]).any()), timeout=60_000)
+    so_far = np.asarray(growing.data[0][ISLAND.slices])
+    assert ss.metrics.precision(island.labels, so_far) > 0.85
+    user.camera.center = (0, 0)
+    gate.set()
+    user.wait()
+    assert [layer.name for layer in user.viewer.layers] == [image.name, f"Nuclei of {image.name}"]
 
 
 def test_a_drawn_ellipse_is_segmented_where_it_lies(user, tmp_path):
@@ -40,8 +67,8 @@ def test_a_drawn_ellipse_is_segmented_where_it_lies(user, tmp_path):
     user.click(jobs.shapes_button)
     assert "Shapes layer" in user.message
     user.viewer.add_shapes([[[125, 100], [50, 75]]], shape_type="ellipse", units="um")
-    user.pick_files(jobs.shapes_button, tmp_path / "part.zarr")
-    user.click(jobs.start_button)
+    user.click(jobs.shapes_button)
+    user.pick_files(jobs.choose_button, tmp_path / "part.zarr")
     nuclei, region = user.viewer.layers[-1], ss.open_labels(tmp_path / "part.zarr").region
     assert region.grown(-128) & ss.Region(302, 130, 698, 698) == ss.Region(302, 130, 698, 698)
     assert np.allclose(nuclei.data_to_world((0, 0)), image.data_to_world((region.top, region.left)))

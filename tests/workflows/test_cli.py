@@ -1,5 +1,4 @@
 import csv
-import sys
 
 import numpy as np
 import pytest
@@ -7,24 +6,6 @@ from helpers import CLASSICAL, glass
 from PIL import Image
 
 import napari_stainseg as ss
-from napari_stainseg.cli.main import main
-
-
-@pytest.fixture
-def stainseg(sample, tmp_path, monkeypatch, capsys):
-    """Run a command in a folder holding a tile and its truth; give its exit and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "200")
-    Image.fromarray(sample.image).save("tile.png")
-    Image.fromarray(sample.labels.astype(np.uint16)).save("truth.png")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["stainseg", *line.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, capsys.readouterr().out
-
-    return run
 
 
 def rows_of(path):

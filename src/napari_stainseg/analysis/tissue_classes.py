@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from pydantic import Field, PlainValidator, model_validator
 
 from napari_stainseg.color.sample import ColorSample, thin
-from napari_stainseg.color.spaces import Floats
+from napari_stainseg.color.spaces import Floats, to_density
 from napari_stainseg.errors import ImageError
 from napari_stainseg.io.labels import read_classes
 from napari_stainseg.io.opening import as_slide
 from napari_stainseg.io.planes import Plane
 from napari_stainseg.io.slide import Slide
+from napari_stainseg.metrics import variation
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import make_normalizer
 from napari_stainseg.normalization.sampling import sample_colors
@@ -36,6 +37,9 @@ TISSUE_METHOD = "cvd-kmeans"
 Classes = NDArray[np.uint8]
 
 _FITTED_COLORS, _MAX_SEEDS, _MIN_CLASS_COLORS = 16384, 4096, 8
+_EOSIN, _BLOOD = 2, 3
+_LEAST_BLOOD_ANGLE = 0.5
+"""As a share of the angle in the references."""
 
 
 class Scribbles(NamedTuple):
@@ -140,6 +144,15 @@ def _probes(sample: ColorSample) -> Rgb:
     return np.vstack([colors, np.tile(sample.white, (len(colors) // 200, 1))])
 
 
+def _blood_angle(sample: ColorSample, classes: Classes) -> float:
+    """Return the angle between blood's and eosin's mean densities; NaN if one is absent."""
+    if not np.isin((_BLOOD, _EOSIN), classes).all():
+        return np.nan
+    densities = to_density(_probes(sample), sample.white)
+    blood, eosin = (densities[classes == each].mean(0) for each in (_BLOOD, _EOSIN))
+    return float(np.arctan2(np.linalg.norm(np.cross(blood, eosin)), blood @ eosin))
+
+
 class TissueClassifier(Document):
     """Labelled references, best first, and the method that normalizes an image to each."""
 
@@ -203,7 +216,13 @@ class TissueClassifier(Document):
             # A tie goes to the class of the better references.
             weight = 1 + 0.5 ** (rank + 2)
             tally[reference.vote(sample, self.method), np.arange(len(probes))] += weight
-        return ColorRule.fit(probes, tally.argmax(0).astype(np.uint8))
+        classes = tally.argmax(0).astype(np.uint8)
+        # Normalizing turns a bloodless image's strongest eosin into the references' blood. Real
+        # blood is another hue than eosin, and not only more of it.
+        usual = [_blood_angle(each.sample, each.classes) for each in self.references]
+        if _blood_angle(sample, classes) < _LEAST_BLOOD_ANGLE * variation(usual).mean:
+            classes[classes == _BLOOD] = _EOSIN
+        return ColorRule.fit(probes, classes)
 
     def classify(self, image: Any) -> Classes:
         """Return an RGB image's (H, W) classes. For a slide of any size, use `lazily`."""

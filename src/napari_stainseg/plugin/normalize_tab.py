@@ -104,6 +104,7 @@ class NormalizeTab(QWidget):
         self.plot_fold = Fold("Hue and stain plots", self.plots)
         self.plot_fold.toggled.connect(self._plot)
         saving = row(self.copy_button, self.save_button, self.figure_button)
+        self.save_fold = Fold("Save, and more layers", saving, self.stain_layers)
         column(
             row(self.toggle, self.swipe, stretch=self.toggle),
             row("Scores", self.scope),
@@ -112,7 +113,7 @@ class NormalizeTab(QWidget):
             self._form_holder,
             Fold("What the scores mean", self._explanations),
             self.plot_fold,
-            Fold("Save, and more layers", saving, self.stain_layers),
+            self.save_fold,
             page=self,
         )
 

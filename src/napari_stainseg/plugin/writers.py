@@ -4,6 +4,7 @@ napari picks a writer by suffix alone, so what is no mask or slide goes on to it
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from napari_stainseg.io.opening import open_slide
 from napari_stainseg.io.pyramids import write_image
 from napari_stainseg.io.records import IMAGE_FORMAT, LABELS_FORMAT, make_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
-from napari_stainseg.plugin.layers import SLIDE_KEY
+from napari_stainseg.plugin.layers import CLASSES_KEY, SLIDE_KEY
 from napari_stainseg.plugin.masks import own_labels
 from napari_stainseg.region import Region
 
@@ -29,7 +30,8 @@ def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
         finest = data[0] if meta.get("multiscale") else data
         if finest.ndim != 2:
             return [napari_write_labels(path, finest, meta)]
-        labels = label_image(finest, *_placing(finest, meta))
+        classes = meta["metadata"].get(CLASSES_KEY, {})
+        labels = replace(label_image(finest, *_placing(finest, meta)), classes=classes)
     labels.save(path, overwrite=_may_replace(path, LABELS_FORMAT))
     return [path]
 

@@ -69,8 +69,11 @@ def merge(labels: Labels, stroke: Stroke, radius: float) -> Labels:
     if len(touched := _touched(labels, stroke)) < 2:
         raise OptionError("Drag from one nucleus into another to merge them.")
     parts = np.isin(labels, touched)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius / 2) + 1,) * 2)
-    closed = cv2.morphologyEx(parts.view(np.uint8), cv2.MORPH_CLOSE, disc) > 0
+    reach = max(round(radius / 2), 1)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
+    # Unpadded, the gap between a nucleus and the array's edge would be closed too.
+    closed = cv2.morphologyEx(np.pad(parts, reach).view(np.uint8), cv2.MORPH_CLOSE, disc)
+    closed = closed[reach:-reach, reach:-reach] > 0
     return np.where(parts | closed & (labels == 0), touched[0], labels)
 
 

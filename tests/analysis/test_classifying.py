@@ -1,0 +1,162 @@
+import numpy as np
+import pandas
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import mutual_info_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import napari_stainseg as ss
+from napari_stainseg.analysis.classifier import Decision
+from napari_stainseg.analysis.features import Features
+from napari_stainseg.analysis.learning import Labelled, Learning, cross_validate
+from napari_stainseg.analysis.selection import mrmr
+from napari_stainseg.segmentation.catalog import model_path
+
+
+def table_of(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    classes = np.arange(rows) % 3
+    return rng.normal(size=(rows, columns)) + classes[:, None] * rng.random(columns), classes
+
+
+def validated(values, classes, groups, kind="pathomics", **learning):
+    frame = pandas.DataFrame(values).add_prefix("feature_")
+    return cross_validate(
+        Labelled.of(frame, classes, groups, Features(kind=kind)), Learning(**learning)
+    )
+
+
+@pytest.mark.parametrize("columns", [5, 90])
+@pytest.mark.parametrize("kind", ["logistic", "svm"])
+def test_scores_equal_scikit_learns(kind, columns):
+    values, classes = table_of(120, columns)
+    peer = {"logistic": LogisticRegression(tol=1e-8, max_iter=999), "svm": SVC(gamma="auto")}[kind]
+    scaled = StandardScaler().fit(values[:60]).transform(values)
+    peer = OneVsRestClassifier(peer.set_params(class_weight="balanced")).fit(
+        scaled[:60], classes[:60]
+    )
+    ours = Decision.fit(values[:60], classes[:60], 3, kind)
+    assert np.allclose(ours(values[60:]), peer.decision_function(scaled[60:]), atol=0.02)
+
+
+def test_mrmr_equals_pengs_definition():
+    values, classes = table_of(200, 12)
+    values[:, 1] = values[:, 0] * 7
+    levels = np.digitize((values - values.mean(0)) / values.std(0), (-1, 1)).T
+    chosen = []
+
+    def merit(index):
+        overlaps = [mutual_info_score(levels[index], levels[each]) for each in chosen]
+        return round(mutual_info_score(levels[index], classes) - np.mean(overlaps or 0), 10)
+
+    while len(chosen) < 8:
+        chosen.append(max((each for each in range(12) if each not in chosen), key=merit))
+    assert mrmr(values, classes, 8).tolist() == chosen
+
+
+@pytest.mark.parametrize(("kind", "model"), [("pathomics", "logistic"), ("deep", "svm")])
+def test_shuffled_classes_fall_to_chance(kind, model):
+    """With so many features, selecting outside the folds would score far above a third."""
+    values, classes = table_of(90, 1000)
+    shuffled = np.random.default_rng(1).permutation(classes)
+    real, chance = (
+        validated(values, each, range(90), kind, model=model) for each in (classes, shuffled)
+    )
+    assert real.accuracy.mean > 0.7
+    assert chance.accuracy.mean == pytest.approx(1 / 3, abs=0.13)
+    assert chance.auc.mean == pytest.approx(0.5, abs=0.15)
+    assert (len(real.folds), real.confusion.sum()) == (10, 90)
+
+
+def test_a_patient_is_never_both_taught_and_tested():
+    patients = np.arange(60).repeat(8)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(60, 20))[patients] + rng.normal(0, 0.05, (480, 20))
+    settings = {"model": "svm", "count": 20}
+    assert validated(values, patients % 2, range(480), **settings).accuracy.mean > 0.95
+    assert validated(values, patients % 2, patients, **settings).accuracy.mean < 0.65
+
+
+@pytest.fixture(scope="module")
+def cells(tmp_path_factory):
+    """Eight fluorescence images. The even ones have large nuclei."""
+    folder, rng = tmp_path_factory.mktemp("cells"), np.random.default_rng(0)
+    for kind in ("images", "labels"):
+        (folder / kind).mkdir()
+    for number in range(8):
+        labels = np.zeros((48, 48), np.uint8)
+        labels[4 : (12 if number % 2 else 30) + number, 4:14] = 1
+        Image.fromarray(labels).save(folder / f"labels/Cell_{number}.png")
+        image = labels * 150 + rng.integers(0, 40, labels.shape, np.uint8)
+        Image.fromarray(image).save(folder / f"images/Cell_{number}.png")
+    return folder
+
+
+CLEAN = "image,class\n" + "".join(f"Cell_{n},{'Small' if n % 2 else 'Large'}\n" for n in range(8))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeffOur cases;\r\n;\r\n" + CLEAN.replace(",", " ; ").replace("\n", "\r\n;\r\n"),
+        CLEAN.replace("image,class", "File name,DIAGNOSIS")
+        .replace(",L", ".PNG,L")
+        .replace(",", "\t"),
+        CLEAN.replace("Cell_3,Small", "D:\\scans\\cell_3.png,SMALL")
+        + "Cell_99,Other\nCell_0,large",
+    ],
+)
+def test_a_table_of_classes_is_read_as_people_save_it(cells, tmp_path, text):
+    (tmp_path / "classes.csv").write_text(text, "utf-8", newline="")
+    trained = ss.learn_classes(cells, "basic", table=tmp_path / "classes.csv", count=2)
+    assert list(trained.predictions["true_class"]) == ["Large", "Small"] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(CLEAN + "Cell_2,Small", "two classes for Cell_2"), (CLEAN[:-13], "no class for Cell_7")],
+)
+def test_an_unclear_table_names_the_cause(cells, tmp_path, text, cause):
+    (tmp_path / "classes.csv").write_text(text)
+    with pytest.raises(ss.FileError, match=cause):
+        ss.learn_classes(cells, "basic", table=tmp_path / "classes.csv")
+
+
+def test_the_neuroblastoma_sets_own_table_is_read(data):
+    folder = data / "fluorescence/neuroblastoma"
+    table = folder / "image_description.csv"
+    trained = ss.learn_classes(folder, "basic", table=table, column="Preparation", count=3)
+    expected = pandas.read_csv(table, sep=";", index_col=0)["Preparation"]
+    names = trained.predictions["image"].str.removesuffix(".jpg")
+    assert list(trained.predictions["true_class"]) == list(expected[names])
+
+
+def test_the_commands_train_and_predict(cells, tmp_path, stainseg):
+    for file in cells.glob("*/*.png"):
+        copy = tmp_path / "sorted" / ("Small" if int(file.stem[-1]) % 2 else "Large")
+        (copy / file.parent.name).mkdir(parents=True, exist_ok=True)
+        (copy / file.parent.name / file.name).write_bytes(file.read_bytes())
+    _, said = stainseg(
+        "classify", tmp_path / "sorted", "--features", "basic", "--out", tmp_path / "out"
+    )
+    assert "Accuracy" in said
+    assert {each.suffix for each in (tmp_path / "out").iterdir()} == {
+        ".safetensors",
+        ".csv",
+        ".png",
+    }
+    model = tmp_path / "out/classifier.safetensors"
+    assert {each.dtype.kind for each in load_file(model).values()} == {"f"}
+    stainseg("classify", cells, "--classifier", model, "--out", tmp_path / "found.csv")
+    assert list(pandas.read_csv(tmp_path / "found.csv")["class"]) == ["Large", "Small"] * 4
+
+    image, labels = (cells / kind / "Cell_0.png" for kind in ("images", "labels"))
+    stainseg("measure", image, "--labels", labels, "--mpp", 0.5, "--out", tmp_path / "one.csv")
+    assert pandas.read_csv(tmp_path / "one.csv")["area_um2"].tolist() == [26 * 10 / 4]
+    with pytest.raises(ss.FileError):
+        ss.Classifier.load(model_path("default"))

@@ -1,0 +1,152 @@
+"""Corrections with the real mouse and keys: they outlast a pan, a new run and a restart."""
+
+import numpy as np
+import pytest
+from helpers import ISLAND, same_nuclei
+from PIL import Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QApplication
+from skimage.measure import regionprops
+
+import napari_stainseg as ss
+
+CONTROL = Qt.KeyboardModifier.ControlModifier
+
+
+def round_nuclei(labels):
+    """Return the centers of the largest round nuclei that lie well inside."""
+    found = sorted(regionprops(np.asarray(labels)), key=lambda each: -each.area)
+    centers = [np.rint(each.centroid).astype(int) for each in found if each.eccentricity < 0.8]
+    return [each for each in centers if (each > 50).all() and (each + 50 < labels.shape).all()]
+
+
+def count(labels):
+    return len(np.unique(labels)) - 1
+
+
+def test_a_whole_day(start_napari, cmu1, data, tmp_path):
+    user = start_napari()
+    bench, image = user.bench, user.open(cmu1)
+    user.look_at(image, (1000, 1100), magnification=2)
+    user.pick_files(bench.references.file_button, data / "tiles/template_vivid.png")
+    user.go_to(bench.normalize)
+    user.choose_method("khan")
+    nuclei = user.segment()
+    before = nuclei.data.copy()
+    gone, halved, *_ = round_nuclei(before)
+
+    user.press("d")
+    user.stroke(nuclei, gone)
+    assert np.array_equal(nuclei.data, np.where(before == before[*gone], 0, before))
+    user.press("s")
+    user.stroke(nuclei, halved - (0, 14), halved, halved + np.array((0, 14)))
+    above, below = halved - (3, 0), halved + np.array((3, 0))
+    assert 0 != nuclei.data[*above] != nuclei.data[*below] != 0
+    user.press("w")
+    user.stroke(nuclei, above, below)
+    assert nuclei.data[*above] == nuclei.data[*below]
+    user.press("z", CONTROL)
+    assert nuclei.data[*above] != nuclei.data[*below]
+    user.press("a")
+    user.stroke(nuclei, *(gone + 5 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])))
+    assert (nuclei.data == nuclei.data[*gone]).sum() == pytest.approx(121, abs=25)
+    assert "3 corrections, saved" in bench.segment.correcting.note.text()
+    corrected, region = nuclei.data.copy(), nuclei.metadata["stainseg_result"].region
+
+    center = user.camera.center
+    user.stroke(nuclei, (100, 100), (100, 120), (100, 150), button=Qt.MouseButton.RightButton)
+    assert user.camera.center[-1] == pytest.approx(center[-1] - 50 * 0.499, abs=0.5)
+    assert np.array_equal(nuclei.data, corrected)
+
+    ss.write_labels(tmp_path / "truth.geojson", before, region=region)
+    user.pick_files(bench.segment.readout.load_button, tmp_path / "truth.geojson")
+    assert 0.9 < float(bench.segment.readout.dice.text().split()[-1]) < 1
+    user.go_to(bench.export)
+    user.pick_files(bench.export.button, tmp_path / "nuclei.geojson")
+    assert np.array_equal(ss.read_labels(tmp_path / "nuclei.geojson", region=region), corrected)
+    user.pick_files(bench.export.command_button, tmp_path / "our recipe.json")
+    command = QApplication.clipboard().text()
+    assert command.startswith(f"stainseg run '{tmp_path}/our recipe.json' {cmu1} ")
+
+    later = start_napari()
+    later.look_at(later.open(cmu1), (1000, 1100), magnification=2)
+    later.go_to(later.bench.export)
+    later.pick_files(later.bench.export.load_button, tmp_path / "our recipe.json")
+    assert later.bench.session.recipe == bench.session.recipe
+    again = later.segment()
+    shared = again.metadata["stainseg_result"].region & region
+    assert same_nuclei(
+        again.data[shared.within(again.metadata["stainseg_result"].region)],
+        corrected[shared.within(region)],
+    )
+
+
+def test_a_whole_slides_corrections_are_written_back(start_napari, huge_slide, tmp_path):
+    user, middle = start_napari(), (ISLAND.top + 1000, ISLAND.left + 1000)
+    tab, image = user.bench.segment, user.open(huge_slide)
+    user.go_to(tab)
+    user.click(tab.slide_jobs.slide_button)
+    user.pick_files(tab.slide_jobs.choose_button, tmp_path / "all.ome.zarr")
+    nuclei, box = tab.nuclei.layer, ss.Region(*middle, *middle).grown(150)
+    user.look_at(image, middle)
+    before = np.asarray(nuclei.data[0][box.slices])
+    gone = round_nuclei(before)[0]
+    user.click(tab.correcting.buttons["delete"])
+    user.stroke(nuclei, gone + np.array((box.top, box.left)))
+    expected = np.where(before == before[*gone], 0, before)
+    user.look_at(image, (0, 0))
+    assert np.array_equal(nuclei.data[0][box.slices], expected)
+    assert np.array_equal(ss.read_labels(tmp_path / "all.ome.zarr", region=box), expected)
+
+    later = start_napari()
+    tab, jobs = later.bench.segment, later.bench.segment.slide_jobs
+    later.open(huge_slide)
+    later.go_to(tab)
+    later.click(jobs.reopen_button)
+    assert np.array_equal(tab.nuclei.layer.data[0][box.slices], expected)
+
+    tab.settings.threshold.setCurrentText("0.5")
+    later.click(jobs.slide_button)
+    later.click(jobs.start_button)
+    rerun = np.asarray(tab.nuclei.layer.data[0][box.slices])
+    assert not rerun[*gone]
+    assert count(rerun) == pytest.approx(count(expected), abs=2)
+
+
+def test_a_model_and_a_cyclegan_are_trained_in_the_window(user, sample, tmp_path, home):
+    bench, dock = user.bench, user.open_dock("Training")
+    user.open_sample()
+    dock.steps.setValue(12)
+    user.qtbot.keyClicks(dock.name, "Our lab")
+    user.click(dock.button)
+    assert "Too little has been reviewed" in user.message
+
+    bench.parent().raise_()
+    user.segment()
+    user.click(bench.segment.correcting.approve_button)
+    dock.parent().raise_()
+    user.click(dock.button)
+    assert bench.segment.settings.model.currentText() == "Our lab", user.message
+    assert not dock.plot.picture.isNull()
+    assert (
+        ss.metrics.dice(
+            sample.labels, ss.segment(sample.image, 0.25, home / "models/Our lab.safetensors")
+        )
+        > 0.8
+    )
+    user.click(dock.button)
+    assert "You already have 'Our lab'" in user.message
+
+    dock.kind.setCurrentIndex(1)
+    user.click(dock.button)
+    assert "holds colors but no picture" in user.message
+    Image.fromarray(sample.image).save(tmp_path / "reference.png")
+    bench.references.add_files([tmp_path / "reference.png"])
+    user.wait()
+    dock.steps.setValue(100_000)
+    user.click(dock.button, wait=False)
+    user.qtbot.waitUntil((row := dock.status.rows[dock.job]).isVisible)
+    user.click(row.cancel)
+    dock.steps.setValue(12)
+    user.click(dock.button)
+    assert bench.session.recipe.method == "cyclegan", user.message
