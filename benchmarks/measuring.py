@@ -1,14 +1,23 @@
 """Timing, inputs and tables, shared by the benchmarks."""
 
+import resource
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
+import cv2
+import imagecodecs
 import numpy as np
+import tifffile
 
 import napari_stainseg as ss
 from napari_stainseg.normalization.registry import make_normalizers
+from napari_stainseg.tasks import map_ahead
 
+TILE = 512
 CLASSICAL = list(make_normalizers())
 missed: list[str] = []
 
@@ -32,6 +41,55 @@ def real_image(data: Path, side: int, number: int = 0) -> np.ndarray:
     path = sorted((data / "nuclei/monuseg-test/images").glob("*.png"))[number]
     image = ss.open_slide(path).read()[:side, :side]
     return np.pad(image, ((0, side - len(image)),) * 2 + ((0, 0),), mode="symmetric")
+
+
+def write_pyramid(path: Path, images, shape, tissue: ss.Region) -> Path:
+    """Fill a box of a slide with tiles that are all different crops, turns and shades."""
+
+    def tile(box: ss.Region, factor: int) -> bytes:
+        if not (box.scaled(factor) & tissue).area:
+            return glass
+        rng = np.random.default_rng([box.top, box.left, factor])
+        top, left = rng.integers(1000 - TILE, size=2)
+        crop = images[rng.integers(len(images))][top : top + TILE, left : left + TILE]
+        pixels = cv2.convertScaleAbs(
+            np.rot90(crop, rng.integers(4)).copy(), alpha=rng.uniform(0.9, 1)
+        )
+        shown, inside = np.full_like(pixels, 243), (tissue.scaled(1 / factor) & box).within(box)
+        shown[inside] = pixels[inside]
+        return imagecodecs.jpeg8_encode(shown, level=80)
+
+    glass = imagecodecs.jpeg8_encode(np.full((TILE, TILE, 3), 243, np.uint8))
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        for factor in (1, 4, 16, 64):
+            level = shape[0] // factor, shape[1] // factor
+            boxes = ss.Region.covering(level).snapped(TILE).tiles(TILE)
+            tiff.write(
+                map_ahead(partial(tile, factor=factor), boxes),
+                shape=(*level, 3),
+                dtype=np.uint8,
+                tile=(TILE, TILE),
+                compression="jpeg",
+                resolution=(4e4 / factor, 4e4 / factor),
+                resolutionunit="centimeter",
+                subfiletype=factor > 1,
+                metadata=None,
+            )
+    return path
+
+
+def in_new_process(function, *arguments):
+    """Return what a function returns, and its process's peak memory in bytes."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function, *arguments):
+    result, status = function(*arguments), Path("/proc/self/status")
+    if not status.exists():
+        return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux carries `ru_maxrss` over from the parent.
+    return result, 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
 
 
 def grey_levels_apart(first: np.ndarray, second: np.ndarray) -> float:

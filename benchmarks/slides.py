@@ -1,27 +1,19 @@
 """Whole slides: sameness, throughput, memory and exports, on JPEG pyramids of real tissue."""
 
 import json
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
 import dask.array
-import imagecodecs
 import numpy as np
 import shapely
-import tifffile
-from measuring import best_seconds, print_table, real_image, verdict
+from measuring import best_seconds, in_new_process, print_table, real_image, verdict, write_pyramid
 
 import napari_stainseg as ss
 from napari_stainseg.plugin.reader import read_layer
-from napari_stainseg.tasks import map_ahead
 
-TILE = 512
 GIB = 2**30
 
 
@@ -34,43 +26,8 @@ def run(data: Path) -> None:
         print_table("Exports", ["What", "Measured", "Target"], [_million(data, folder)])
 
 
-def _write_pyramid(path: Path, images, shape, tissue: ss.Region) -> Path:
-    """Fill a box of a slide with tiles that are all different crops, turns and shades."""
-
-    def tile(box: ss.Region, factor: int) -> bytes:
-        if not (box.scaled(factor) & tissue).area:
-            return glass
-        rng = np.random.default_rng([box.top, box.left, factor])
-        top, left = rng.integers(1000 - TILE, size=2)
-        crop = images[rng.integers(len(images))][top : top + TILE, left : left + TILE]
-        pixels = cv2.convertScaleAbs(
-            np.rot90(crop, rng.integers(4)).copy(), alpha=rng.uniform(0.9, 1)
-        )
-        shown, inside = np.full_like(pixels, 243), (tissue.scaled(1 / factor) & box).within(box)
-        shown[inside] = pixels[inside]
-        return imagecodecs.jpeg8_encode(shown, level=80)
-
-    glass = imagecodecs.jpeg8_encode(np.full((TILE, TILE, 3), 243, np.uint8))
-    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
-        for factor in (1, 4, 16, 64):
-            level = shape[0] // factor, shape[1] // factor
-            boxes = ss.Region.covering(level).snapped(TILE).tiles(TILE)
-            tiff.write(
-                map_ahead(partial(tile, factor=factor), boxes),
-                shape=(*level, 3),
-                dtype=np.uint8,
-                tile=(TILE, TILE),
-                compression="jpeg",
-                resolution=(4e4 / factor, 4e4 / factor),
-                resolutionunit="centimeter",
-                subfiletype=factor > 1,
-                metadata=None,
-            )
-    return path
-
-
 def _square(path: Path, images, side: int) -> Path:
-    return _write_pyramid(path, images, (side, side), ss.Region(0, 0, side, side))
+    return write_pyramid(path, images, (side, side), ss.Region(0, 0, side, side))
 
 
 def _sameness(images, folder: Path):
@@ -95,20 +52,6 @@ def _sameness(images, folder: Path):
         yield what, f"PQ {worst:.4f}; {counts} nuclei", verdict(what, "PQ 0.99", worst >= 0.99)
 
 
-def _in_new_process(function, *arguments):
-    """Return the seconds that a function reports, and its process's peak memory in bytes."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, *arguments).result()
-
-
-def _with_peak(function, *arguments):
-    seconds, status = function(*arguments), Path("/proc/self/status")
-    if not status.exists():
-        return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # Linux carries `ru_maxrss` over from the parent.
-    return seconds, 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
-
-
 def _segment_file(path: Path) -> float:
     ss.segment(ss.phantom(64).image, 0.25)
     started = time.perf_counter()
@@ -124,9 +67,7 @@ def _scaling(images, folder: Path):
     peaks = []
     for megapixels in (100, 1000):
         side = round(megapixels**0.5 * 1000)
-        seconds, peak = _in_new_process(
-            _segment_file, _square(folder / f"{side}.tif", images, side)
-        )
+        seconds, peak = in_new_process(_segment_file, _square(folder / f"{side}.tif", images, side))
         peaks.append(peak)
         share, what = megapixels / seconds / in_memory, f"{megapixels:,} MP, file to OME-Zarr"
         measured = f"{seconds:.0f} s: {share:.0%} and {megapixels / seconds / large:.0%} of those"
@@ -142,7 +83,7 @@ class _FirstChunkError(Exception):
 
 def _starting(images, folder: Path):
     tissue = ss.Region(30_000, 40_000, 42_000, 52_000)
-    path = _write_pyramid(folder / "huge.tif", images, (80_000, 100_000), tissue)
+    path = write_pyramid(folder / "huge.tif", images, (80_000, 100_000), tissue)
     started = time.perf_counter()
     np.asarray(read_layer(path)[0][-1])
     seconds = time.perf_counter() - started
@@ -186,7 +127,7 @@ def _million(data: Path, folder: Path):
     chunks = ((1000,) * across,) * 2
     labels = dask.array.map_blocks(numbered, chunks=chunks, meta=np.empty((0, 0), np.int32))
     ss.write_labels(store := folder / "million.zarr", labels, 0.25)
-    seconds, peak = _in_new_process(_export, store)
+    seconds, peak = in_new_process(_export, store)
     count = valid = 0
     with store.with_suffix(".geojson").open("rb") as file:
         for line in filter(lambda line: line.startswith(b'{"type":"Feature",'), file):

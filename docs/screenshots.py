@@ -1,46 +1,119 @@
 """Redraw the manual's pictures from the real window: `make screenshot`."""
 
 import sys
-import time
 from pathlib import Path
 
-import napari
+import numpy as np
 from PIL import Image
-from qtpy.QtWidgets import QApplication
+from skimage.measure import regionprops
 
-from napari_stainseg.plugin.launch import dock_workbench
+from napari_stainseg.analysis.marks import Mark
+
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+from driving import Window
 
 IMAGES = Path(__file__).with_name("images")
+SKIN = (1060, 1130)
+
+
+class Tour(Window):
+    """Goes through the guide on the CMU-1 slide."""
+
+    def photograph(self, name: str) -> None:
+        """Save the whole window."""
+        self.settle()
+        self.pause(0.3)
+        pixels = self.viewer.screenshot(canvas_only=False, flash=False)[..., :3]
+        Image.fromarray(pixels).save(IMAGES / f"{name}.jpg", quality=82, subsampling=0)
+
+    def colors(self, bench) -> None:
+        """Choose references, and compare the methods."""
+        bench.references.suggest_button.click()
+        self.settle()
+        (card := bench.references.gallery.cards[1]).switch.click()
+        card.weight.setValue(5)
+        self.photograph("references")
+        card.switch.click()
+        bench.go_to(tab := bench.normalize)
+        self.photograph("normalize")
+        tab.swipe.click()
+        tab.plot_fold.open()
+        self.settle()
+        tab.parent().parent().ensureWidgetVisible(tab.plots)
+        self.photograph("swipe")
+        tab.swipe.click()
+        tab.plot_fold.open(False)
+        tab.table.tick(["histogram", "reinhard", "macenko", "vahadane"])
+        tab.scope.setCurrentIndex(2)
+        self.photograph("effect")
+
+    def nuclei(self, bench) -> None:
+        """Segment the view."""
+        bench.go_to(tab := bench.segment)
+        self.settle()
+        tab.button.click()
+        self.settle()
+        tab.correcting.buttons["split"].click()
+        tab.slide_jobs.slide_button.click()
+        self.photograph("segment")
+        tab.correcting.buttons["pan"].click()
+
+    def analysis(self, image, nuclei) -> None:
+        """Measure and classify the nuclei, and classify the tissue."""
+        dock = self.dock("Analysis")
+        (tab := dock.features).button.click()
+        self.photograph("features")
+        by_shape = tab.measured.frame.sort_values("eccentricity")
+        tab.marking.name.setCurrentText("Spindle")
+        for name, rows in (("Round", by_shape[:4]), ("Spindle", by_shape[-4:])):
+            tab.marking.marks += [Mark(name, image.unique_id, row) for _, row in rows.iterrows()]
+        tab.marking.follow(tab.measured)
+        for name, fold in tab.folds.items():
+            fold.open(name == "classify")
+        self.photograph("classes")
+
+        dock.tabs.setCurrentIndex(1)
+        (tab := dock.tissue).brushes["hematoxylin"].click()
+        scribbles, nuclei.visible = self.viewer.layers[-1], False
+        found = sorted(regionprops(nuclei.data), key=lambda each: -each.area)[:5]
+        for each in found:
+            scribbles.paint(scribbles.world_to_data(nuclei.data_to_world(each.centroid)), 1)
+        corner = np.rint(image.world_to_data(scribbles.data_to_world((0, 0)))).astype(int)
+        pixels = np.asarray(image.data[0])[corner[0] :, corner[1] :][
+            : len(scribbles.data), : scribbles.data.shape[1]
+        ]
+        red, green = pixels[..., 0].astype(int), pixels[..., 1]
+        scribbles.data[::40, ::40][((red > 185) & (red - green > 35))[::40, ::40]] = 2
+        scribbles.data[::40, ::40][(green > 230)[::40, ::40]] = 4
+        for button in (tab.add_button, tab.view_button):
+            button.click()
+            self.settle()
+        self.photograph("tissue")
+        self.viewer.layers.pop()
+        nuclei.visible = True
+
+    def training(self, bench) -> None:
+        """Fine-tune on a view that is marked as right."""
+        bench.segment.correcting.approve()
+        dock = self.dock("Training")
+        dock.name.setText("Our lab")
+        dock.steps.setValue(120)
+        dock.button.click()
+        self.photograph("training")
 
 
 def main(data: Path) -> None:
-    """Open the CMU-1 slide, and photograph the comparison and the nuclei."""
-    viewer = napari.Viewer()
-    viewer.window.resize(1560, 900)
-    bench, camera = dock_workbench(viewer), viewer.scene.camera
-
-    def wait() -> None:
-        calm = 0
-        while calm < 30:
-            QApplication.processEvents()
-            time.sleep(0.01)
-            calm = calm + 1 if bench.normalize.is_settled and not bench.session.busy else 0
-
-    def photograph(name: str) -> None:
-        wait()
-        pixels = viewer.screenshot(canvas_only=False, flash=False)[..., :3]
-        Image.fromarray(pixels).save(IMAGES / f"{name}.jpg", quality=85, subsampling=0)
-
+    """Take every picture."""
+    tour = Tour(1366, 768)
+    bench = tour.dock("Workbench")
     bench.open_paths([data / "slides/svs/CMU-1-Small-Region.svs"])
-    wait()
-    camera.center, camera.zoom = (570, 590), 4.5
-    bench.tabs.setCurrentWidget(bench.normalize)
-    photograph("normalize")
-    bench.tabs.setCurrentWidget(bench.segment)
-    wait()
-    bench.segment.button.click()
-    photograph("segment")
-    viewer.close()
+    tour.settle()
+    tour.look_at(image := bench.session.image, SKIN, 1.6)
+    tour.colors(bench)
+    tour.nuclei(bench)
+    tour.analysis(image, bench.segment.nuclei.layer)
+    tour.training(bench)
+    tour.viewer.close()
 
 
 if __name__ == "__main__":

@@ -33,10 +33,7 @@ class User:
         qtbot.wait(50)
 
     def open_dock(self, name):
-        frame, dock = self.viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
-        self.docks.append(dock)
-        self.qtbot.wait(20)
-        frame.raise_()
+        self.docks.append(dock := self.viewer.window.add_plugin_dock_widget(PLUGIN, name)[1])
         self.wait()
         return dock
 

@@ -33,6 +33,7 @@ def test_every_dock_fits_a_laptop_and_explains_its_controls(user, theme):
             fold.open()
         user.wait()
         assert dock.parent().width() <= 420
+        assert dock.height() > 500
         for page in dock.findChildren(QtWidgets.QScrollArea):
             assert page.widget().minimumSizeHint().width() <= page.minimumWidth() - 12
         assert not [each for each in dock.findChildren(CONTROLS) if not has_tooltip(each)]

@@ -2,7 +2,7 @@
 
 from napari.components import ViewerModel
 from qtpy.QtCore import QSize
-from qtpy.QtWidgets import QLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QLayout, QMainWindow, QVBoxLayout, QWidget
 
 from napari_stainseg.plugin.canvas import guard_layer_removal
 from napari_stainseg.plugin.session import Session
@@ -17,6 +17,16 @@ class Dock(QWidget):
         self.session = Session(napari_viewer, self)
         self.status = StatusArea(self.session)
         guard_layer_removal(self.session.viewer)
+        self.session.soon(self._join_others)
+
+    def _join_others(self) -> None:
+        """Share tabs with another of our docks. One above the other, neither has room."""
+        window, frame = self.window(), self.parentWidget()
+        others = [each.parentWidget() for each in window.findChildren(Dock) if each is not self]
+        others = [each for each in others if not (each.isHidden() or each.isFloating())]
+        if isinstance(window, QMainWindow) and others and not window.tabifiedDockWidgets(frame):
+            window.tabifyDockWidget(others[0], frame)
+            self.session.soon(frame.raise_)
 
     def lay_out(self, body: QWidget, top: QLayout | None = None) -> None:
         """Put a row, the body and the foot one above the other."""

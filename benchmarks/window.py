@@ -1,0 +1,153 @@
+"""The docks, in a real window of 1366 x 768, on a JPEG pyramid of 100,000 x 80,000 px."""
+
+import gc
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+from measuring import CLASSICAL, in_new_process, print_table, real_image, verdict, write_pyramid
+
+import napari_stainseg as ss
+
+TISSUE = ss.Region(30_000, 40_000, 38_000, 48_000)
+
+
+def run(data: Path) -> None:
+    images = [real_image(data, 1000, number) for number in range(14)]
+    with TemporaryDirectory() as folder:
+        slide = write_pyramid(Path(folder, "huge.tif"), images, (80_000, 100_000), TISSUE)
+        (timings, megabytes), _ = in_new_process(_day, slide)
+    rows = [
+        (what, f"{times[0]:.2f}", f"{later:.2f}" * bool(times[1:]), _target(what, later, limit))
+        for what, limit, times in timings
+        for later in [median(times[1:] or times)]
+    ]
+    print_table("The window", ["What", "First, s", "Later, s", "Target"], rows)
+    is_level = verdict("memory in live mode", "level", megabytes[-1] < 1.05 * megabytes[0])
+    print(f"\nAfter 50, 100, 150 and 200 live pans: {megabytes} MB. {is_level}")
+
+
+def _target(what: str, seconds: float, limit: float | None) -> str:
+    return verdict(what, f"{limit} s", seconds <= limit) if limit else ""
+
+
+class _Stalls:
+    """Gaps in the event loop, less what napari spends drawing its canvas."""
+
+    def __init__(self, viewer) -> None:
+        from qtpy.QtCore import QTimer
+        from vispy.gloo import gl
+
+        self.longest, self._last, self._drawing = 0.0, time.perf_counter(), 0.0
+        draw = viewer.window._qt_viewer.canvas._scene_canvas.events.draw
+
+        def stop(event) -> None:
+            gl.glFinish()
+            self._drawing += time.perf_counter()
+
+        def start(event) -> None:
+            self._drawing -= time.perf_counter()
+
+        draw.connect(start, position="first")
+        draw.connect(stop, position="last")
+        self._timer = QTimer(interval=5, timeout=self._beat)
+        self._timer.start()
+
+    def _beat(self) -> None:
+        now = time.perf_counter()
+        self.longest = max(self.longest, now - self._last - self._drawing)
+        self._last, self._drawing = now, 0.0
+
+    def reset(self) -> None:
+        self._beat()
+        self.longest = 0.0
+
+
+def _day(slide: Path):
+    from driving import Window
+
+    window, rng, timings, stalled = Window(1366, 740), np.random.default_rng(0), [], {}
+    stalls = _Stalls(window.viewer)
+
+    def timed(what, limit, action, *, before=None, until=None, less=0.0, rounds=6):
+        times, ends, longest = [], [], []
+        if until:
+            until.connect(note := lambda: ends.append(time.perf_counter()))
+        for _ in range(rounds):
+            if before:
+                before()
+                window.settle()
+            ends.clear()
+            stalls.reset()
+            started = time.perf_counter()
+            action()
+            settled = window.settle()
+            times.append((ends[2] if until else settled) - started - less)
+            longest.append(stalls.longest)
+        if until:
+            until.disconnect(note)
+        timings.append((what, limit, times))
+        stalled[what] = longest
+
+    def place():
+        return rng.uniform(1000, 7000, 2) + np.array((TISSUE.top, TISSUE.left))
+
+    def pan(side=1024):
+        canvas = np.prod(window.viewer.canvas.size) ** 0.5
+        window.look_at(bench.session.image, place(), canvas / side)
+
+    started = time.perf_counter()
+    bench = window.dock("Workbench")
+    timings.append(("The Workbench opens", 1, [time.perf_counter() - started]))
+    timed("A slide opens", None, lambda: bench.open_paths([slide]), rounds=1)
+    pan()
+    tab = bench.normalize
+    timed("All previews of a new slide", None, lambda: bench.go_to(tab), rounds=1)
+    for count, limit in ((6, 0.5), (11, 1)):
+        tab.table.tick(CLASSICAL[-count:])
+        window.settle()
+        what = f"A pan to {count} previews with scores"
+        timed(what, limit, lambda: tab.wall.look_at(place(), 1024), less=0.12)
+    tab.table.select("barycenter")
+    # The third change is the chosen method's panel, after the comparison and the original.
+    first = {"until": tab.comparing.changed}
+    slider, values = tab.forms["barycenter"].t, iter(np.linspace(0.2, 0.9, 6))
+    timed("A slider to its preview", 0.2, lambda: setattr(slider, "value", next(values)), **first)
+    bench.references.add_view()
+    window.settle()
+    switch = bench.references.gallery.builtin.switch
+    timed("A change of reference to the first preview", 0.2, switch.click, **first)
+
+    tab = bench.segment
+    timed("The model loads", None, lambda: bench.go_to(tab), rounds=1)
+    timed("A click to outlines, 1024 px", 0.4, tab.button.click, before=pan)
+    timed("The same, 3240 px", None, tab.button.click, before=lambda: pan(3240), rounds=3)
+    analysis = window.dock("Analysis").features
+    for side in (1024, 3240):
+        pan(side)
+        tab.button.click()
+        window.settle()
+        for index, kind in enumerate(("Basic", "Pathomics")):
+            analysis.kind.setCurrentIndex(index)
+            timed(f"{kind} features, {side} px", None, analysis.button.click, rounds=2)
+    bench.parent().raise_()
+    pan()
+    jobs = tab.slide_jobs
+    timed("A slide job's estimate", None, jobs.slide_button.click, rounds=1)
+    timed("That job, on 64 MP of tissue", None, jobs.start_button.click, rounds=1)
+    window.viewer.layers.pop()
+    timings += [(f"Stall during: {what}", 0.1, times) for what, times in stalled.items()]
+
+    megabytes = []
+    tab.live.setChecked(True)
+    for _ in range(4):
+        for _ in range(50):
+            pan(512)
+            window.settle()
+        gc.collect()
+        megabytes.append(psutil.Process().memory_info().rss >> 20)
+    window.viewer.close()
+    return timings, megabytes
