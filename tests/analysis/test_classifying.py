@@ -15,6 +15,8 @@ from napari_stainseg.analysis.features import Features
 from napari_stainseg.analysis.learning import Labelled, Learning, cross_validate
 from napari_stainseg.analysis.selection import mrmr
 from napari_stainseg.segmentation.catalog import model_path
+from napari_stainseg.workflows.class_tables import by_folder, by_table
+from napari_stainseg.workflows.measuring import Source
 
 
 def table_of(rows, columns, seed=0):
@@ -125,6 +127,46 @@ def test_an_unclear_table_names_the_cause(cells, tmp_path, text, cause):
     (tmp_path / "classes.csv").write_text(text)
     with pytest.raises(ss.FileError, match=cause):
         ss.learn_classes(cells, "basic", table=tmp_path / "classes.csv")
+
+
+def test_row_numbers_are_not_taken_for_names_nor_ages_for_patients(tmp_path):
+    sources = [Source(tmp_path / f"{n}.png", name=f"{n}.png") for n in (1, 2)]
+    (table := tmp_path / "t.csv").write_text(
+        "No,Patient age,Case ID,image,class\n1,9,p,2,b\n2,9,q,1,a"
+    )
+    assert [each[1:] for each in by_table(sources, table, None, None)] == [("a", "q"), ("b", "p")]
+    table.write_text("No,ID,class\n1,2,b\n2,1,a")
+    with pytest.raises(ss.FileError, match="'no' or 'id'"):
+        by_table(sources, table, None, None)
+
+
+def test_patients_are_told_from_names_in_folders_of_classes(tmp_path):
+    for name in ("a/01_1", "a/01_2", "a/03_1", "b/02_1", "b/03_2", "b/04_1"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.png").touch()
+    assert [each.patient for each in by_folder([tmp_path], None)] == [
+        "01",
+        "01",
+        "03",
+        "02",
+        "03",
+        "04",
+    ]
+
+
+def test_a_classifier_holds_later_images_to_its_own_scale_and_kind(cells, tmp_path):
+    (tmp_path / "classes.csv").write_text(CLEAN)
+    trained = ss.learn_classes(cells, table=tmp_path / "classes.csv", mpp=0.5, count=3)
+    assert trained.validation.auc.scored == len(trained.validation.folds) == 4
+    image, labels = (
+        np.array(Image.open(cells / kind / "Cell_1.png")) for kind in ("images", "labels")
+    )
+    finer = (each.repeat(2, 0).repeat(2, 1) for each in (image, labels))
+    assert ss.classify(trained.classifier, *finer, 0.25).equals(
+        ss.classify(trained.classifier, image, labels, 0.5)
+    )
+    with pytest.raises(ss.ImageError, match="uint16 fluorescence"):
+        ss.classify(trained.classifier, image.astype(np.uint16) << 8, labels, 0.5)
 
 
 def test_the_neuroblastoma_sets_own_table_is_read(data):

@@ -87,6 +87,28 @@ def test_fluorescence_is_measured_however_it_is_saved(sample, tmp_path, saved_as
     assert found.equals(ss.measure(grey, sample.labels, features="pathomics", per="image"))
 
 
+@pytest.mark.parametrize("side", [512, 4100])
+def test_a_dim_channel_is_not_lost_beside_a_bright_speck(sample, tmp_path, side):
+    labels, image = np.pad(sample.labels, (0, side - 512)), np.zeros((side, side, 3), np.uint16)
+    image[labels > 0, 2], image[9, 9, 1] = 400, 60_000
+    tifffile.imwrite(tmp_path / "cells.tif", image)
+    for source, channel in ((tmp_path / "cells.tif", None), (image, 3)):
+        assert set(ss.measure(source, labels, channel=channel)["channel_3_mean"]) == {400}
+
+
+def test_a_binary_array_is_separate_nuclei_and_an_empty_image_keeps_its_row(tmp_path):
+    mask = np.kron(np.eye(3), np.pad(np.ones((4, 4)), 2)).astype(np.uint8)
+    assert len(ss.measure(mask * 99, mask > 0)) == 3
+    for kind in ("images", "labels"):
+        (tmp_path / kind).mkdir()
+        for name in range(2):
+            Image.fromarray(mask * name).save(tmp_path / kind / f"{name}.png")
+    assert dict(ss.measure(tmp_path, per="image")[["image", "nuclei"]].values) == {
+        "0.png": 0,
+        "1.png": 3,
+    }
+
+
 def test_harmonizing_makes_nuclei_as_large_as_the_smallest_images(sample, tmp_path):
     for name, zoom in (("a", 1), ("b", 2)):
         for kind, pixels in (("images", sample.image), ("labels", sample.labels.astype(np.uint16))):

@@ -49,6 +49,14 @@ def test_corrections_hold_on_another_run_of_the_model(sample, tmp_path):
     assert np.array_equal(found, np.where(moved == 40, 0, renumbered))
 
 
+def test_a_nucleus_deleted_at_the_edge_of_a_view_stays_deleted(sample, tmp_path):
+    path, pixels = tmp_path / "journal.jsonl", np.argwhere(sample.labels == 40)
+    view = ss.Region(0, 0, pixels[0, 0] + 3, 512)
+    editing.correct(corrections_of(sample.labels[view.slices], path), "delete", pixels[:1], view)
+    found = corrections_of(sample.labels, path).labels().read()
+    assert np.array_equal(found, np.where(sample.labels == 40, 0, sample.labels))
+
+
 def test_a_crash_at_any_byte_loses_only_the_edit_being_written(sample, tmp_path):
     corrections = corrections_of(sample.labels, path := tmp_path / "journal.jsonl")
     ends = []

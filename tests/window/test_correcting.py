@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import ISLAND, same_nuclei
+from napari.layers import Layer
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
@@ -111,6 +112,89 @@ def test_a_whole_slides_corrections_are_written_back(start_napari, huge_slide, t
     rerun = np.asarray(tab.nuclei.layer.data[0][box.slices])
     assert not rerun[*gone]
     assert count(rerun) == pytest.approx(count(expected), abs=2)
+
+
+def test_views_and_whole_slides_share_their_corrections(user, tmp_path):
+    tab, _ = user.bench.segment, user.open_sample()
+    view = user.segment()
+    first, second, third = round_nuclei(view.data)[:3]
+
+    def delete(layer, pixel):
+        tab.nuclei.choose(layer)
+        user.click(tab.correcting.buttons["delete"])
+        user.stroke(layer, pixel)
+
+    def present():
+        stored = ss.read_labels(tmp_path / "all.ome.zarr")
+        found = [
+            [bool(each[*at]) for at in (first, second, third)]
+            for each in (view.data, whole.data, stored)
+        ]
+        assert found[0] == found[1] == found[2]
+        return found[0]
+
+    delete(view, first)
+    user.click(tab.slide_jobs.slide_button)
+    user.pick_files(tab.slide_jobs.choose_button, tmp_path / "all.ome.zarr")
+    whole = tab.nuclei.layer
+    assert present() == [False, True, True]
+    user.click(tab.correcting.undo_button)
+    delete(whole, second)
+    delete(view, third)
+    assert user.segment() is view is user.bench.export.mask.layer
+    assert present() == [True, False, False]
+
+    user.viewer.layers.append(
+        copy := Layer.create(view.data.copy(), *view.as_layer_data_tuple()[1:])
+    )
+    delete(copy, first)
+    assert not copy.data[*first]
+    assert present() == [True, False, False]
+
+
+def test_nuclei_and_truth_stay_with_their_slide(user, sample, tmp_path):
+    tab, (first, truth) = user.bench.segment, user.open_sample()
+    nuclei = user.segment()
+    Image.fromarray(sample.image).save(tmp_path / "other.png")
+    second = user.open(tmp_path / "other.png")
+    assert (tab.nuclei.layer, tab.readout.truth.layer) == (None, None)
+    tab.settings.mpp.setValue(0.25)
+    other_nuclei = user.segment()
+    user.qtbot.keyClick(user.bench.image, Qt.Key.Key_Down)
+    assert (user.bench.session.image, tab.nuclei.layer, tab.readout.truth.layer) == (
+        first,
+        nuclei,
+        truth,
+    )
+    assert not any([second.visible, other_nuclei.visible])
+
+    user.qtbot.keyClick(user.bench.image, Qt.Key.Key_Up)
+    features = user.open_dock("Analysis").features
+    user.click(features.button)
+    assert features.measured.layer is other_nuclei
+    tab.settings.mpp.setValue(0.5)
+    user.click(features.button)
+    assert "found at 0.25 µm" in user.message
+
+
+def test_closing_the_workbench_loses_nothing(user):
+    user.open_sample()
+    user.bench.session.edit_recipe(method="khan")
+    nuclei = user.segment()
+    user.viewer.window.remove_dock_widget(user.bench)
+    user.bench.deleteLater()
+    user.qtbot.waitUntil(user.bench.session.closed.is_set)
+    user.qtbot.keyClick(user.screen, "d")
+    nuclei.brush_size = 300
+    nuclei.paint((500, 500), 0)
+    edited = nuclei.data.copy()
+
+    user.docks.clear()
+    user.bench = user.viewer.window.add_plugin_dock_widget("napari-stainseg", "Workbench")[1]
+    user.docks.append(user.bench)
+    user.see_everything()
+    assert user.bench.session.recipe.method == "khan"
+    assert same_nuclei(user.segment().data, edited)
 
 
 def test_a_model_and_a_cyclegan_are_trained_in_the_window(user, sample, tmp_path, home):

@@ -86,6 +86,9 @@ def test_a_study_resumes_and_reports_what_the_parts_give(lab, stainseg):
         ("test/", "train/", "is in both"),
         ("mpp =", "mpp", "cannot be used"),
         ("control", "contrl", "contrl"),
+        ("budget.unet3", "budget.UNet3", "no budget 'UNet3'"),
+        ("batches.First", "#", "at least two"),
+        ("mpp =", 'reference = "test/images"\nmpp =', "or the references"),
     ],
 )
 def test_a_mistake_is_named_before_any_training(lab, old, new, cause):
@@ -93,6 +96,13 @@ def test_a_mistake_is_named_before_any_training(lab, old, new, cause):
     with pytest.raises(ss.StainSegError, match=cause):
         ss.run_study(lab / "study.toml", lab / "out")
     assert not (lab / "out").exists()
+
+
+def test_another_image_of_a_training_patient_is_refused(lab):
+    for file in lab.glob("test/*/*"):
+        file.rename(file.with_name(file.name.replace("Doe", "Doe 1 part")))
+    with pytest.raises(ss.OptionError, match="Patient jane-doe-1 is in both"):
+        ss.run_study(lab / "study.toml", lab / "out")
 
 
 @pytest.mark.parametrize("name", SHIPPED_STUDIES[:3])

@@ -1,5 +1,6 @@
 """A classifier on features, one class against the rest. All of it is plain numbers."""
 
+import warnings
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, Self
 
@@ -96,7 +97,9 @@ def _logistic(inputs: Floats, is_own: NDArray[np.bool_]) -> tuple[Floats, float]
 
     solver = "newton-cholesky" if inputs.shape[1] <= 300 else "lbfgs"
     fitted = LogisticRegression(solver=solver, class_weight="balanced", max_iter=1000)
-    return fitted.fit(inputs, is_own).coef_[0], fitted.intercept_[0]
+    # At the optimum itself, Newton's line search warns that it finds nothing better.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return fitted.fit(inputs, is_own).coef_[0], fitted.intercept_[0]
 
 
 def _svm(kernel: Floats, is_own: NDArray[np.bool_]) -> tuple[Floats, float]:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from napari_stainseg.analysis.deep import Pooling, describe
-from napari_stainseg.analysis.specimen import WHOLE_PIXELS, Specimen
-from napari_stainseg.errors import OptionError
+from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS, signal_of
+from napari_stainseg.analysis.specimen import Specimen
+from napari_stainseg.errors import ImageError, OptionError
 from napari_stainseg.io import nucleus_table
 from napari_stainseg.io.nucleus_table import Columns
 from napari_stainseg.io.runs import Runs, box_of, by_id, moments, whole_nuclei
@@ -19,6 +20,7 @@ from napari_stainseg.records import Record
 from napari_stainseg.region import Region
 
 PIECE_SIDE = 250
+_SAME_PIXEL_SIZE = 0.03
 PLACES = ("image", "id", "piece", "nuclei", "x_um", "y_um", "x_px", "y_px")
 """The columns that say which row it is, and are no features."""
 
@@ -38,6 +40,10 @@ class Features(Record):
     network: str = Field("microsoft/resnet-50", description="A Hugging Face id, or a folder")
     pooling: Pooling = "average"
     crop: int = Field(64, ge=32, le=1024, description="The side, in pixels, around each nucleus")
+    signal: str | None = Field(None, description="The only kind of image that is accepted")
+    pixel_size: float | None = Field(
+        None, gt=0, description="Microns to resample to, where features are in pixels"
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -45,11 +51,19 @@ class Features(Record):
             raise OptionError("Only deep features are taken on pieces. Choose nucleus or image.")
         return self
 
+    def is_like(self, other: "Features") -> bool:
+        """Tell whether values measured in the two ways can be compared."""
+        ratio = (self.pixel_size or 1) / (other.pixel_size or 1)
+        is_same_size = self.kind == "basic" or abs(ratio - 1) <= _SAME_PIXEL_SIZE
+        return is_same_size and self.replace(pixel_size=other.pixel_size) == other
+
     def of(
         self, specimen: Specimen, device: str = "auto", progress: Progress = silent
     ) -> Iterator[Columns]:
         """Yield a specimen's rows, some at a time. With no nuclei there are none."""
-        sized = specimen.harmonized(self.nucleus_area) if self.nucleus_area else specimen
+        if (signal := signal_of(specimen.slide)) != (self.signal or signal):
+            raise ImageError(f"It is {signal}, and cannot be compared with {self.signal}.")
+        sized = specimen.resized(self._zoom(specimen))
         if self.kind == "deep" and self.per != "nucleus":
             parts = self._of_pieces(sized, device, progress)
         else:
@@ -60,6 +74,14 @@ class Features(Record):
             yield from parts
         else:
             yield from (_placed_back(part, specimen, sized) for part in parts)
+
+    def _zoom(self, specimen: Specimen) -> float:
+        if self.nucleus_area:
+            return (self.nucleus_area / specimen.mean_area()) ** 0.5
+        if self.kind == "basic" or not (self.pixel_size and specimen.labels.mpp):
+            return 1
+        zoom = specimen.labels.mpp / self.pixel_size
+        return zoom if abs(zoom - 1) > _SAME_PIXEL_SIZE else 1
 
     def _of_nuclei(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
         labels, slide = specimen.labels, specimen.slide if self.kind == "basic" else None

@@ -70,7 +70,9 @@ class Labelled:
         """Return stratified training and test rows, with no group in both."""
         from sklearn.model_selection import StratifiedGroupKFold
 
-        folds = min(folds, len(np.unique(self.groups)), np.bincount(self.classes).max())
+        # With more folds than a class has groups, some would lack it, and have no AUC.
+        counts = [len(np.unique(self.groups[self.classes == each])) for each in set(self.classes)]
+        folds = min(folds, max(min(counts), 2), max(counts))
         if folds < 2:
             return []
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)

@@ -10,20 +10,19 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS, measurable_slide
 from napari_stainseg.errors import ImageError, OptionError
 from napari_stainseg.io.channels import channel_names, channel_values
 from napari_stainseg.io.label_image import LabelImage
 from napari_stainseg.io.labels import holds_outlines, label_image, open_labels
-from napari_stainseg.io.opening import as_slide
+from napari_stainseg.io.masks import separated
 from napari_stainseg.io.planes import ArrayPlane
 from napari_stainseg.io.runs import by_id, whole_nuclei
 from napari_stainseg.io.slide import Slide, checked_mpp
-from napari_stainseg.pixels import check_size
+from napari_stainseg.pixels import as_labels, check_size
 from napari_stainseg.progress import silent
 from napari_stainseg.region import Region
 
-WHOLE_PIXELS = 16_000_000
-"""An image up to this size is filtered whole."""
 _STEPS_PER_DENSITY, _DARKEST = 100, 400
 
 
@@ -38,12 +37,16 @@ class Specimen:
     @classmethod
     def of(cls, image: Any, labels: Any, mpp: float | None, channel: int | None = None) -> Self:
         """Take a path, a `Slide` or an array, and a path, a `LabelImage` or an array."""
-        slide = measurable_slide(image)
+        slide = measurable_slide(image, channel)
         if isinstance(labels, str | os.PathLike):
             frame = slide.bounds if holds_outlines(labels) else None
-            labels = open_labels(labels, region=frame, scan_origin=slide.scan_origin)
+            path, labels = labels, open_labels(labels, region=frame, scan_origin=slide.scan_origin)
+            if frame and not labels.provenance and not _has_nuclei(labels):
+                raise ImageError(f"{path} outlines nothing on this image. Is it its own?")
         elif not isinstance(labels, LabelImage):
-            labels = label_image(labels)
+            labels = label_image(
+                labels if hasattr(labels, "chunks") else separated(as_labels(labels))
+            )
         if labels.region.shape == slide.bounds.shape:
             labels = dataclasses.replace(labels, region=slide.bounds)
         elif not labels.provenance or labels.region & slide.bounds != labels.region:
@@ -84,9 +87,9 @@ class Specimen:
         pixels = sum(int((runs[:, 3] - runs[:, 2]).sum()) for runs, _ in batches)
         return pixels / count if count else np.nan
 
-    def harmonized(self, nucleus_area: float) -> "Specimen":
-        """Return the labelled part resized, so that its nuclei have this mean area in pixels."""
-        zoom, region = (nucleus_area / self.mean_area()) ** 0.5, self.labels.region
+    def resized(self, zoom: float) -> "Specimen":
+        """Return the labelled part, larger by a factor."""
+        region = self.labels.region
         if not np.isfinite(zoom) or abs(zoom - 1) < 1e-6:
             return self
         size = [max(round(side * zoom), 1) for side in region.shape[::-1]]
@@ -102,21 +105,5 @@ class Specimen:
         return Specimen(slide, dataclasses.replace(label_image(ids), mpp=mpp), self.channel)
 
 
-def measurable_slide(image: Any) -> Slide:
-    """Open any image. RGB that is all grey, or dark around its nuclei, is fluorescence."""
-    if getattr(image, "ndim", 3) == 2:
-        return Slide(
-            [ArrayPlane(image if hasattr(image, "chunks") else np.asarray(image))], is_rgb=False
-        )
-    slide = as_slide(image)
-    if not slide.is_rgb or slide.bounds.area > WHOLE_PIXELS:
-        return slide
-    stored = slide.planes[0].plane.read(slide.bounds)[..., :3]  # type: ignore[attr-defined]
-    probes = slide.read()[::4, ::4].astype(np.int16)
-    is_grey = (stored == stored[..., :1]).all()
-    is_dark = np.median(probes.max(axis=2)) < 60 and (probes.min(axis=2) > 150).mean() < 0.02
-    if not is_grey and not is_dark:
-        return slide
-    lit = [index for index in range(3) if stored[..., index].max() > 0.2 * stored.max()]
-    kept = stored[..., 0] if is_grey else stored[..., lit[0]] if len(lit) == 1 else stored
-    return Slide([ArrayPlane(np.ascontiguousarray(kept))], mpp=slide.mpp, is_rgb=False)
+def _has_nuclei(labels: LabelImage) -> bool:
+    return any(map(len, whole_nuclei(labels.planes[0], 0, 0, silent)))

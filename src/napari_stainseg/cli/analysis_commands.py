@@ -78,7 +78,7 @@ def classify(
     labels: _Labels = None,
     table: Annotated[Path | None, Option(help="A CSV of image names and their classes.")] = None,
     column: Annotated[
-        str | None, Option(help="Its column of classes.", show_default="class, label or diagnosis")
+        str | None, Option(help="Its column of classes.", show_default="class, diagnosis or label")
     ] = None,
     group: Annotated[
         str | None, Option(help="Its column that no two folds share.", show_default="patient")
@@ -113,6 +113,10 @@ def classify(
     if classifier:
         if len(inputs) > 1:
             raise OptionError("Give one image, or one folder of them, to predict on.")
+        if any((table, column, group, per, channel, bin_width, network, pooling, crop, harmonize)):
+            raise OptionError(
+                "A classifier measures as it was trained to. Leave those options out."
+            )
         shared.check_suffix(out, ".csv")
         check_writable(out, overwrite=overwrite)
         with progress_bar("Classifying") as progress:
@@ -134,7 +138,8 @@ def classify(
         trained = classifying.learn_classes(
             inputs, features.lower(), out=out, progress=progress, **options
         )
-    validation = trained.validation
+    validation, rows = trained.validation, trained.predictions
+    print(f"{rows['image'].nunique()} images of {rows['group'].nunique()} patients or groups.")
     figures = {"Accuracy": validation.accuracy, "AUC": validation.auc}
     print_table(
         [f"Over {len(validation.folds)} folds", "Mean", "Deviation"],

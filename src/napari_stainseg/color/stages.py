@@ -73,9 +73,9 @@ class Table(Record):
         return cls(values=recolor(_rgb_nodes(nodes)).reshape(nodes, nodes, nodes, 3))
 
     @classmethod
-    def in_lab(cls, recolor: Callable[[Floats], Any], nodes: int = TABLE_NODES) -> Self:
+    def in_lab(cls, recolor: Callable[[Floats], Any]) -> Self:
         """Tabulate a function of (N, 3) CIELAB colors."""
-        return cls.of(lambda _: lab_to_rgb(recolor(_lab_nodes(nodes))), nodes)
+        return cls.of(lambda _: lab_to_rgb(recolor(_lab_nodes(TABLE_NODES))))
 
     def __call__(self, colors: Floats) -> Floats:
         """Interpolate in the tetrahedron around each color, which keeps greys grey."""

@@ -1,7 +1,7 @@
 """A result plus its journal: what is shown and exported. The result itself is never edited."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -118,9 +118,9 @@ class Corrections:
         changed = [(edits | self._applied)[key] for key in edits.keys() ^ self._applied.keys()]
         if not changed:
             return False
-        claims = _claims(edits.values(), region)
+        claims, stumps = _claims(edits.values(), region), list(_stumps(edits.values(), region))
         for cell in _cells(_claims(changed, region), _CELL):
-            self._displaced[cell] = self._covered(claims, cell)
+            self._displaced[cell] = self._covered(claims, stumps, cell)
         self._applied = edits
         displaced = np.unique(np.concatenate([np.zeros(0, np.int32), *self._displaced.values()]))
         self.overlay = Overlay(displaced, self._drawn())
@@ -139,13 +139,17 @@ class Corrections:
             if label >= first and label - first + 1 in edit.added[:, 0]
         )
 
-    def _covered(self, claims: Runs, cell: Region) -> Ids:
-        """Return the result's ids in a cell of which edits cover half or more."""
+    def _covered(self, claims: Runs, stumps: list[Runs], cell: Region) -> Ids:
+        """Return the result's ids in a cell of which edits cover half, or that hold a stump."""
         box = cell.grown(NUCLEUS_REACH) & self.result.region
         labels = self.result.read(box)
         under = np.where(painted(claims[touching(claims, box)], box) > 0, labels, 0)
         ids = np.setdiff1d(under[(cell & box).within(box)], [0]).astype(np.int32)
-        return ids[2 * _areas(under, ids) >= _areas(labels, ids)]
+        gone = [ids[2 * _areas(under, ids) >= _areas(labels, ids)]]
+        for stump in (each for each in stumps if touching(each, cell).any()):
+            found, counts = np.unique(labels[painted(stump, box) > 0], return_counts=True)
+            gone.append(found[(found > 0) & (2 * counts > counts.sum())])
+        return np.concatenate(gone)
 
     def _drawn(self) -> Runs:
         region, parts, gone = self.result.region, [NO_RUNS], []
@@ -163,6 +167,17 @@ def _claims(edits: Iterable[Edit], region: Region) -> Runs:
     runs = runs[touching(runs, region)]
     runs[:, 2:] = runs[:, 2:].clip(region.left, region.right)
     return runs
+
+
+def _stumps(edits: Iterable[Edit], region: Region) -> Iterator[Runs]:
+    """Yield the cleared nuclei that their view's edge cut, and of which more may be seen later."""
+    for edit in edits:
+        _, rows, starts, stops = edit.cleared.T
+        view = edit.view
+        is_cut = (rows == view.top) | (rows == view.bottom - 1)
+        is_cut |= (starts == view.left) | (stops == view.right)
+        for label in np.unique(edit.cleared[is_cut, 0]) if (view & region).area else ():
+            yield edit.cleared[edit.cleared[:, 0] == label]
 
 
 def _cells(runs: Runs, side: int) -> list[Region]:

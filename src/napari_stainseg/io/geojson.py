@@ -118,6 +118,7 @@ def _own_features(file: IO[bytes], path: Path) -> Iterable[dict[str, Any]]:
             )
         if not line.isspace():
             yield from_json(line.rstrip(b", \r\n"))
+    file.read(1)  # gzip checks its sum only on reaching the end
 
 
 def _outlines(features: Iterable[dict[str, Any]], record: dict[str, Any]) -> Outlines:
@@ -129,6 +130,7 @@ def _outlines(features: Iterable[dict[str, Any]], record: dict[str, Any]) -> Out
             measurements = (feature.get("properties") or {}).get("measurements")
             ids.append(measurements.get(ID_MEASUREMENT) if isinstance(measurements, dict) else None)
     kept = all(isinstance(label, int | float) and 1 <= label < 2**31 for label in ids)
+    kept = kept and len(set(ids)) == len(ids)  # a copied outline keeps its measurements
     return Outlines(
         shapes, np.array(ids, int).tolist() if kept else list(range(1, len(ids) + 1)), record
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable
 from dataclasses import astuple
 from pathlib import Path
@@ -16,6 +17,7 @@ from napari_stainseg.region import Region
 
 MAX_JOURNAL_BYTES = 1 << 30
 _HEADER = {"format": "napari-stainseg-corrections", "version": 1}
+_LOCK = threading.RLock()
 
 NucleusKey = tuple[str, int]
 """The edit that drew a nucleus, and its number within that edit."""
@@ -83,6 +85,7 @@ class Journal:
         self.undone: tuple[Edit, ...] = ()
         self.offsets: dict[str, int] = {}
         self.drawn = 0
+        self._turns: dict[str, tuple[Edit, int]] = {}
 
     def add(self, *edits: Edit) -> None:
         """Put edits in force."""
@@ -97,51 +100,66 @@ class Journal:
         self.add(*self.undone[-1:])
 
     def absorb(self, other: "Journal") -> None:
-        """Add the edits of another journal that this one has never had."""
-        self.add(*(edit for edit in other.edits if edit.key not in self.offsets))
+        """Repeat what another journal has done or undone more often than this one."""
+        with _LOCK:
+            self.catch_up()
+            lines = []
+            for key, (edit, turns) in other._turns.items():
+                for turn in range(self._turns.get(key, (edit, 0))[1], turns):
+                    lines.append({"undo": key} if turn % 2 else edit.as_json())
+            self._append(lines)
 
     def catch_up(self) -> None:
         """Read the lines that another window wrote. One that a crash cut short is ignored."""
-        if self.path is None:
-            return
-        size = self.path.stat().st_size if self.path.exists() else 0
-        if size < self._size:  # deleted, to start afresh
-            self._forget()
-            self._size = 0
-        if size == self._size:
-            return
+        with _LOCK:
+            size = self.path.stat().st_size if self.path and self.path.exists() else 0
+            if size < self._size:  # deleted, to start afresh
+                self._forget()
+                self._size = 0
+            if self.path and size > self._size:
+                self._read(self.path)
+
+    def _read(self, path: Path) -> None:
         kind = "a journal of corrections"
-        with reading(self.path, kind, max_bytes=MAX_JOURNAL_BYTES), self.path.open("rb") as file:
+        with reading(path, kind, max_bytes=MAX_JOURNAL_BYTES), path.open("rb") as file:
             file.seek(self._size)
             whole = file.read().split(b"\n")[:-1]
             lines = [json.loads(line) for line in whole]
-            if lines and not self._size and lines.pop(0) != _HEADER:
-                raise FileError(f"{self.path} is from a newer napari-stainseg. Upgrade to open it.")
-            self._replay(lines)
+            if lines and not self._size and lines[0] != _HEADER:
+                raise FileError(f"{path} is damaged, or from a newer napari-stainseg.")
+            self._replay(line for line in lines if line != _HEADER)
             self._size += sum(len(line) + 1 for line in whole)
 
     def _append(self, lines: list[dict[str, Any]]) -> None:
-        if self.path and lines:
+        if not (self.path and lines):
+            self._replay(lines)
+            return
+        with _LOCK, writing(self.path):
             self.catch_up()
             written = lines if self._size else [_HEADER, *lines]
             text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in written)
-            with writing(self.path):
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                with self.path.open("ab") as file:
-                    file.truncate(self._size)
-                    file.write(text.encode())
-                    file.flush()
-                    os.fsync(file.fileno())
-            self._size += len(text)
-        self._replay(lines)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                file.seek(self._size)
+                if (rest := file.read()) and not rest.endswith(b"\n"):  # cut short by a crash
+                    file.truncate(self._size + rest.rfind(b"\n") + 1)
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            self.catch_up()
 
     def _replay(self, lines: Iterable[dict[str, Any]]) -> None:
         edits, undone = {edit.key: edit for edit in self.edits}, list(self.undone)
         for line in lines:
-            if "undo" in line:
-                undone += [edits.pop(line["undo"])] if line["undo"] in edits else []
+            is_undo = "undo" in line
+            if ((key := line["undo" if is_undo else "key"]) in edits) != is_undo:
+                continue  # two windows did the same
+            edit = edits.pop(key) if is_undo else Edit.from_json(line)
+            self._turns[key] = edit, self._turns.get(key, (edit, 0))[1] + 1
+            if is_undo:
+                undone.append(edit)
                 continue
-            edits[line["key"]] = edit = Edit.from_json(line)
+            edits[key] = edit
             undone = undone[:-1] if undone and undone[-1].key == edit.key else []
             if edit.key not in self.offsets:
                 self.offsets[edit.key] = self.drawn

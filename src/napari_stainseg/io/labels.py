@@ -12,7 +12,7 @@ from napari_stainseg.io.journal import Journal
 from napari_stainseg.io.label_image import GEOJSON_SUFFIXES, LabelImage
 from napari_stainseg.io.opening import is_tiff
 from napari_stainseg.io.planes import ArrayPlane, Plane
-from napari_stainseg.io.records import recorded_region
+from napari_stainseg.io.records import checked_record, recorded_region
 from napari_stainseg.io.slide import checked_mpp
 from napari_stainseg.pixels import Labels, as_labels, is_tensor
 from napari_stainseg.region import Region
@@ -141,7 +141,8 @@ def read_outlines(path: PathLike, scan_origin: tuple[int, int], *, regions: bool
             origin = found.record.get("scan_origin", scan_origin)
         if not found.shapes and not found.record:
             raise FileError(f"{path} holds no outlines with area; points and lines have none.")
-        if not np.abs(shapely.bounds(found.shapes)).max(initial=0) < 2**31:
+        checked_record(found.record)
+        if not np.abs(shapely.get_coordinates(found.shapes)).max(initial=0) < 2**31:
             raise ValueError("a vertex is off every slide")
         if any(origin):
             moved = shapely.transform(found.shapes, lambda points: points + origin[::-1])
@@ -172,11 +173,11 @@ def _open_uncorrected(
                 raise OptionError(
                     f"{path} does not say how large its image is. Give shape or region."
                 )
-            region = recorded_region(record, None, path) or frame or extent(shapes)
+            region = recorded_region(record, None) or frame or extent(shapes)
             planes, is_placed = [OutlinePlane(shapes, ids, region)], True
         else:
             planes, record = _open_mask(file.absolute())
-            found = recorded_region(record, planes[0].shape, path)
+            found = recorded_region(record, planes[0].shape)
             region, is_placed = found or Region.covering(planes[0].shape), found is not None
         row, column = record.get("scan_origin", scan_origin)
         return LabelImage(

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from napari_stainseg.errors import FileError, ImageError, TooLargeError
 from napari_stainseg.io.opening import is_tiff
-from napari_stainseg.io.pictures import PNG_RECORD_KEY, decoded_picture, write_png
-from napari_stainseg.io.records import LABELS_FORMAT, parse_record
+from napari_stainseg.io.pictures import decoded_picture, write_png
+from napari_stainseg.io.records import LABELS_FORMAT, RECORD_KEY, parse_record
 from napari_stainseg.pixels import Labels, as_labels, check_size
 
 
@@ -33,11 +33,16 @@ def read_mask(path: Path, *, instances: bool = True) -> tuple[Labels, dict[str, 
     values, text = _read_tiff(path) if is_tiff(path) else _read_picture(path)
     if (record := parse_record(text)).get("format") == LABELS_FORMAT:
         return as_labels(values), record
-    labels = as_labels(_from_colors(values, path) if values.ndim == 3 else values)
-    if instances and np.count_nonzero(labels) == np.count_nonzero(labels == labels.max()):
-        _, parts = cv2.connectedComponents((labels > 0).view(np.uint8), connectivity=4)
-        labels = np.asarray(parts, np.int32)
-    return labels, {}
+    labels = as_labels(_from_colors(values, path, instances) if values.ndim == 3 else values)
+    return separated(labels) if instances else labels, {}
+
+
+def separated(labels: Labels) -> Labels:
+    """Give each connected area an id, if the mask has a single foreground value."""
+    if np.count_nonzero(labels) != np.count_nonzero(labels == labels.max()):
+        return labels
+    _, parts = cv2.connectedComponents((labels > 0).view(np.uint8), connectivity=4)
+    return np.asarray(parts, np.int32)
 
 
 def _read_tiff(path: Path) -> tuple[NDArray[Any], str]:
@@ -53,16 +58,18 @@ def _read_picture(path: Path) -> tuple[NDArray[Any], str]:
     with decoded_picture(path) as picture:
         if picture.format == "JPEG":
             raise FileError(f"{path} is a JPEG, which blurs labels. Use a PNG or TIFF mask.")
-        return np.asarray(picture), picture.info.get(PNG_RECORD_KEY, "")
+        return np.asarray(picture), picture.info.get(RECORD_KEY, "")
 
 
-def _from_colors(pixels: NDArray[Any], path: Path) -> NDArray[Any]:
+def _from_colors(pixels: NDArray[Any], path: Path, instances: bool) -> NDArray[Any]:
     if pixels.shape[2] > 4:
         raise ImageError(f"{path} is a stack of {pixels.shape}, not one mask.")
     if pixels.shape[2] in (2, 4):
         pixels = pixels[..., :-1] * (pixels[..., -1:] > 0)
     if (pixels == pixels[..., :1]).all():
         return pixels[..., 0]
+    if not instances:
+        raise ImageError(f"{path} is in color. Save each class as its number, in grey.")
     packed = pixels.astype(np.int64) @ (1 << 32, 1 << 16, 1)
     if packed.min() > 0 or np.mean(packed[:, 1:] != packed[:, :-1]) > 0.5:
         raise ImageError(

@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from napari_stainseg.errors import FileError, OptionError
 from napari_stainseg.files import PathLike, reading
 from napari_stainseg.io.channels import intensities
-from napari_stainseg.io.outlines import outline_measures
+from napari_stainseg.io.morphometry import ellipse_axes, outline_measures
+from napari_stainseg.io.records import RECORD_KEY
 from napari_stainseg.io.runs import NO_RUNS, Runs, by_id, moments
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.io.tables import safe_cell
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 Columns = dict[str, NDArray[Any]]
-
-_RECORD_KEY = "napari-stainseg"
 
 
 def measure(runs: Runs, mpp: float | None, slide: Slide | None = None) -> Columns:
@@ -34,8 +33,7 @@ def measure(runs: Runs, mpp: float | None, slide: Slide | None = None) -> Column
     runs, ends = by_id(runs)
     area, row, column, down, across, both = moments(runs, ends)
     perimeter, enclosed, diameter = outline_measures(runs, ends)
-    middle, half_gap = (down + across) / 2, np.hypot((down - across) / 2, both)
-    major, minor = 4 * np.sqrt(middle + half_gap), 4 * np.sqrt(np.maximum(middle - half_gap, 0))
+    major, minor = ellipse_axes(down, across, both)
     unit, size = ("px", 1) if mpp is None else ("um", mpp)
     figures = {
         f"x_{unit}": column * size,
@@ -79,7 +77,7 @@ def write_columns(path: Path, parts: Iterable[Columns], record: dict[str, Any]) 
     first = next(rest := iter(parts))
     if path.suffix.lower() == ".parquet":
         arrow, parquet = _arrow()
-        schema = arrow.table(first).schema.with_metadata({_RECORD_KEY: json.dumps(record)})
+        schema = arrow.table(first).schema.with_metadata({RECORD_KEY: json.dumps(record)})
         with parquet.ParquetWriter(path, schema) as writer:
             for part in chain([first], rest):
                 writer.write_table(arrow.table(part))
@@ -110,7 +108,9 @@ def read_nucleus_table(path: PathLike) -> Columns:
 
             numbers = pandas.read_csv(file).drop(columns="recipe", errors="ignore")
             columns = {str(name): numbers[name].to_numpy() for name in numbers}
-        if "id" not in columns or columns.keys().isdisjoint(("x_um", "x_px")):
+        unit = "um" if "x_um" in columns else "px"
+        places = (columns.get(name, np.array("")) for name in ("id", f"x_{unit}", f"y_{unit}"))
+        if any(each.size and each.dtype.kind not in "iuf" for each in places):
             raise FileError(f"{path} is not a table of nuclei from napari-stainseg.")
         return columns | {"id": columns["id"].astype(np.int32)}
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from napari_stainseg.errors import FileError
 from napari_stainseg.io.planes import BLOCK, Plane, halved
+from napari_stainseg.io.records import RECORD_KEY, checked_record
 from napari_stainseg.io.slide import OVERVIEW_SIDE, Slide, plausible_mpp
 from napari_stainseg.progress import Progress, portion
 from napari_stainseg.region import Region
 from napari_stainseg.tasks import Scheduler
 
-_RECORD_KEY = "napari-stainseg"
 _MICRONS = {
     "nanometer": 1e-3,
     "micrometer": 1.0,
@@ -24,6 +24,7 @@ _MICRONS = {
     "centimeter": 1e4,
     "meter": 1e6,
 }
+_MAX_CHANNELS = 1024
 _RGB_COLORS = ["FF0000", "00FF00", "0000FF"]
 
 
@@ -34,6 +35,12 @@ class ZarrPlane(Plane):
         self.array, self._axes, self._stored, self.dtype = array, axes, stored, array.dtype
         self._sizes = sizes = dict(zip(axes, array.shape, strict=True))
         self.shape = tuple(sizes[axis] for axis in ("yxc" if sizes.get("c", 1) > 1 else "yx"))
+        if (
+            len(sizes) < len(axes)
+            or min(*array.shape, *array.chunks) < 1
+            or sizes.get("c", 1) > _MAX_CHANNELS
+        ):
+            raise ValueError("the axes or the sizes are impossible")
 
     def read(self, region: Region) -> NDArray[Any]:
         """Read a box, channels last."""
@@ -53,7 +60,7 @@ class ZarrPlane(Plane):
         places = (
             (int(file.parent.name), int(file.name))
             for file in self._stored.glob("*/*")
-            if file.name.isdecimal()
+            if (file.parent.name + file.name).isdecimal()
         )
         chunks = [Region(row, column, row + 1, column + 1).scaled(BLOCK) for row, column in places]
         return self.blocks_over(chunks, side)
@@ -66,7 +73,7 @@ def open_zarr(path: Path, *, labels: bool = False) -> Slide:
         group = group["0"]
     if labels and "labels" in group and (names := _metadata(group["labels"]).get("labels")):
         group = group["labels"][names[0]]
-    metadata, record = _metadata(group), group.attrs.get(_RECORD_KEY, {})
+    metadata, record = _metadata(group), checked_record(group.attrs.get(RECORD_KEY, {}))
     if "multiscales" not in metadata:
         raise FileError(f"{path} holds no OME-Zarr image. Of a plate, open one field's folder.")
     pyramid = metadata["multiscales"][0]
@@ -136,7 +143,7 @@ def write_zarr(
     channels = [{"color": color, "window": window, "active": True} for color in _RGB_COLORS]
     pyramid = {"version": "0.4", "name": "normalized" if is_rgb else "nuclei", "axes": described}
     kind = {"omero": {"channels": channels}} if is_rgb else {"image-label": {"version": "0.4"}}
-    attributes: Any = {"multiscales": [pyramid | {"datasets": levels}], _RECORD_KEY: record}
+    attributes: Any = {"multiscales": [pyramid | {"datasets": levels}], RECORD_KEY: record}
     group.attrs.update(attributes | kind)
 
 

@@ -1,6 +1,5 @@
 """Pairing truth with images or predictions, by file name."""
 
-import re
 from pathlib import Path
 
 from napari_stainseg.errors import FileError
@@ -24,12 +23,6 @@ def pair_files(truth: Path, other: Path, suffixes: tuple[str, ...]) -> list[tupl
             "Files are paired by their names, without the suffix."
         )
     return [(truths[name], others[name]) for name in names]
-
-
-def barcode_patient(name: str) -> str:
-    """Return the patient in a name that starts with a TCGA barcode; else nothing."""
-    barcode = re.match(r"tcga-\w\w-\w{4}", name.casefold())
-    return barcode[0] if barcode else ""
 
 
 def _is_folder(path: Path) -> bool:

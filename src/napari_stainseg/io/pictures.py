@@ -14,12 +14,11 @@ from PIL.PngImagePlugin import PngInfo
 from napari_stainseg.errors import OptionError, TooLargeError
 from napari_stainseg.files import PathLike, atomic_write, check_writable
 from napari_stainseg.io.planes import ArrayPlane
-from napari_stainseg.io.records import parse_record
+from napari_stainseg.io.records import RECORD_KEY, parse_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
 from napari_stainseg.pixels import Rgb
 
 MICRONS_PER_INCH = 25400
-PNG_RECORD_KEY = "napari-stainseg"
 PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 
 
@@ -45,7 +44,7 @@ def open_picture(path: Path) -> Slide:
         is_rgb = Image.getmodebase(picture.mode) != "L"
         mode = "RGBA" if picture.has_transparency_data else "RGB"
         pixels = np.asarray(picture.convert(mode) if is_rgb and picture.mode != mode else picture)
-        record = parse_record(picture.info.get(PNG_RECORD_KEY))
+        record = parse_record(picture.info.get(RECORD_KEY))
     mpp = plausible_mpp(MICRONS_PER_INCH / dots_per_inch) if dots_per_inch else None
     return Slide([ArrayPlane(pixels)], mpp=mpp, is_rgb=is_rgb, record=record)
 
@@ -87,7 +86,7 @@ def write_png(path: Path, pixels: Any, mpp: float | None, record: dict[str, Any]
     """Write RGB or 16-bit grey, with the record in a text chunk."""
     text = PngInfo()
     if record:
-        text.add_text(PNG_RECORD_KEY, json.dumps(record))
+        text.add_text(RECORD_KEY, json.dumps(record))
     dpi = None if mpp is None else (MICRONS_PER_INCH / mpp,) * 2
     Image.fromarray(pixels).save(
         path, pnginfo=text, dpi=dpi, compress_level=1 if pixels.ndim == 3 else 3

@@ -2,15 +2,47 @@
 
 import json
 from dataclasses import astuple
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, StrictInt
 
 from napari_stainseg.errors import FileError
-from napari_stainseg.files import PathLike
+from napari_stainseg.io.slide import MPP_RANGE
 from napari_stainseg.region import Region
 
 LABELS_FORMAT = "napari-stainseg-labels"
 IMAGE_FORMAT = "napari-stainseg-image"
 VERSION = 1
+RECORD_KEY = "napari-stainseg"
+"""Its name among a file's metadata."""
+
+_Pixel = Annotated[int, Field(strict=True, gt=-(2**30), lt=2**30)]
+
+
+class _Placing(BaseModel):
+    """The fields that readers rely on."""
+
+    format: str
+    version: StrictInt
+    region: tuple[_Pixel, _Pixel, _Pixel, _Pixel]
+    mpp: Annotated[float, Field(strict=True, ge=MPP_RANGE[0], le=MPP_RANGE[1])] | None
+    scan_origin: tuple[_Pixel, _Pixel]
+    recipe: dict[str, Any] | None = None
+    slide: str = Field("", pattern="^[0-9a-f]*$")
+    count: StrictInt = 0
+    highest_id: StrictInt = 0
+    area_mm2: float = 0
+
+
+def checked_record(record: Any) -> dict[str, Any]:
+    """Return a record from a file, which is {} if it has none, or refuse it."""
+    if record != {}:
+        if record["version"] > VERSION:
+            raise FileError("This result is from a newer napari-stainseg. Upgrade to open it.")
+        json.dumps(record, allow_nan=False)
+        if not Region(*_Placing.model_validate(record).region).area:
+            raise ValueError("the region is empty")
+    return record
 
 
 def make_record(
@@ -29,14 +61,10 @@ def make_record(
 def parse_record(text: object) -> dict[str, Any]:
     """Return the record in a file's description; {} where that is some other text."""
     is_ours = isinstance(text, str) and text.startswith('{"format": "napari-stainseg-')
-    return json.loads(str(text)) if is_ours else {}
+    return checked_record(json.loads(str(text))) if is_ours else {}
 
 
-def recorded_region(
-    record: dict[str, Any], shape: tuple[int, ...] | None, path: PathLike
-) -> Region | None:
+def recorded_region(record: dict[str, Any], shape: tuple[int, ...] | None) -> Region | None:
     """Return where a result lies. Editors keep a file's text when they crop it, hence `shape`."""
-    if record.get("version", 0) > VERSION:
-        raise FileError(f"{path} is from a newer napari-stainseg. Upgrade to open it.")
-    region = Region(*map(int, record["region"])) if "region" in record else None
+    region = Region(*record["region"]) if record else None
     return region if region and (shape is None or region.shape == shape[:2]) else None

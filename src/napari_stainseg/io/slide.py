@@ -65,6 +65,8 @@ class Slide:
         Brightfield, read as uint8 RGB. Other images keep their own channels and dtype.
     stored_levels : int
         How many of the levels the source holds. Coarser ones are computed when read.
+    as_stored : Plane
+        Level 0 with the depth and the channels of its source.
     scan_origin : (int, int)
         Row and column at which the scanned area starts, which is QuPath's origin.
     record : dict
@@ -88,6 +90,7 @@ class Slide:
         self.memo: dict[Hashable, Any] = {}
         first, last = planes[0], planes[-1]
         self.in_memory = isinstance(first, ArrayPlane) and isinstance(first.array, np.ndarray)
+        self.as_stored = first
         self.planes = [RgbPlane(plane, last) if is_rgb else plane for plane in planes]
         coarsest, factor = self.planes[-1], 2
         is_huge = (

@@ -17,7 +17,10 @@ def read_table(path: PathLike, key_columns: Sequence[str]) -> list[dict[str, str
     Headings come back in lower case, cells stripped, and empty rows are dropped.
     """
     with reading(path, "a CSV table in UTF-8", max_bytes=MAX_TABLE_BYTES) as file:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
+        try:
+            lines = file.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        except UnicodeDecodeError:
+            raise FileError(f"{path} is not text in UTF-8. Save it as 'CSV UTF-8'.") from None
         for delimiter in ",;\t|":
             rows = (
                 [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)

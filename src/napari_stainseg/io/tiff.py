@@ -107,9 +107,13 @@ class _TiffPlane(Plane):
         self.shape = (height, width, channels) if channels > 1 else (height, width)
         tile = page.tilelength, page.tilewidth
         self._segment = tile if page.is_tiled else (page.rowsperstrip, width)
+        if not all(isinstance(side, int) and side > 0 for side in (*self._segment, *self.shape)):
+            raise ValueError("the sizes are impossible")
         self._offsets, self._sizes = np.array(stored.dataoffsets), np.array(stored.databytecounts)
         if (self._offsets + self._sizes).max() > path.stat().st_size:
             raise EOFError("the file ends before its pixels do")
+        if len(self._sizes) < -(-height // self._segment[0]) * -(-width // self._segment[1]):
+            raise EOFError("the file lists too few tiles for its size")
         # Tiles that were never written are unscanned glass.
         white = 256**self.dtype.itemsize - 1 if self.dtype.kind == "u" else 1
         self._blank = 0 if page.photometric == PHOTOMETRIC.MINISBLACK else white

@@ -207,8 +207,8 @@ class LayerChooser(QComboBox):
         self.layer: Layer | None = None
         self.currentIndexChanged.connect(lambda index: self.choose(self._choices[index]))
         for event in ("inserted", "removed", "reordered"):
-            getattr(viewer.layers.events, event).connect(self._refresh)
-        self._refresh()
+            getattr(viewer.layers.events, event).connect(self.refresh)
+        self.refresh()
 
     def choose(self, layer: Layer | None) -> None:
         """Select a layer."""
@@ -219,11 +219,12 @@ class LayerChooser(QComboBox):
             self.layer = layer
             self.chosen.emit(layer)
 
-    def _refresh(self, event: Any = None) -> None:
+    def refresh(self, event: Any = None) -> None:
+        """List the layers anew."""
         layers = [layer for layer in reversed(self._viewer.layers) if self._accepts(layer)]
         new = [layer for layer in layers if layer not in self._choices]
         for layer in new:
-            layer.events.name.connect(self._refresh)
+            layer.events.name.connect(self.refresh)
         self._choices = [None, *layers] if self._optional or not layers else layers
         self.blockSignals(True)
         self.clear()

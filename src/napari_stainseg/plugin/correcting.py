@@ -17,6 +17,7 @@ from napari_stainseg.plugin.controls import LayerChooser, action_button, column,
 from napari_stainseg.plugin.editing import Editing
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.region import Region
+from napari_stainseg.workflows.library import share_corrections
 
 _PAN = "pan"
 _TOOLS = {
@@ -27,6 +28,7 @@ _TOOLS = {
     "merge": ("W", "Drag from one nucleus into another"),
 }
 _LEFT_BUTTON = 1
+_ELSEWHERE = "The last correction is elsewhere on the slide. Segment that view first."
 
 
 class Correcting(QWidget):
@@ -61,6 +63,7 @@ class Correcting(QWidget):
         nuclei.chosen.connect(self._on_layer_chosen)
         for layer in filter(layers.is_nuclei, self._viewer.layers):
             self._attach(layer)
+            self._keep_painting(layer)  # done while the dock was closed
         self.describe()
 
     def choose(self, tool: str) -> None:
@@ -85,27 +88,37 @@ class Correcting(QWidget):
         """Take back the last correction, unless it is nowhere on this layer."""
         corrections = self._editing().corrections
         if not corrections.edits or corrections.edits[-1].key != corrections.journal.edits[-1].key:
-            elsewhere = "The last correction is elsewhere on the slide. Segment that view first."
-            raise OptionError(elsewhere if corrections.journal.edits else "Nothing to undo.")
+            raise OptionError(_ELSEWHERE if corrections.journal.edits else "Nothing to undo.")
         corrections.journal.undo()
         self.catch_up()
 
     def redo(self) -> None:
         """Repeat the correction that was last taken back."""
-        self._editing().corrections.journal.redo()
+        corrections = self._editing().corrections
+        if not (undone := corrections.journal.undone):
+            raise OptionError("Nothing to redo.")
+        if not (undone[-1].view & corrections.result.region).area:
+            raise OptionError(_ELSEWHERE)
+        corrections.journal.redo()
         self.catch_up()
 
     def approve(self) -> None:
         """Mark the view as reviewed."""
         self._editing().corrections.approve(self._view(self._layer()))
-        self.describe()
+        Editing.of(self._layer()).show_in(self._layer())
+        self.catch_up()
         self._session.say("This view counts as reviewed. Fine-tune on it in the Training dock.")
 
     def catch_up(self) -> None:
         """Show every layer's latest corrections."""
-        for layer in self._viewer.layers:
-            if (editing := layer.metadata.get(layers.EDITING_KEY)) and editing.corrections.update():
-                editing.show_in(layer)
+        edited = {each: each.metadata.get(layers.EDITING_KEY) for each in self._viewer.layers}
+        for key in {editing.slide_key for editing in edited.values() if editing} - {""}:
+            share_corrections(key)
+        for layer, editing in edited.items():
+            if editing:
+                editing.corrections.journal.catch_up()
+                if editing.corrections.update():
+                    editing.show_in(layer)
         self.describe()
 
     def describe(self) -> None:
@@ -147,6 +160,12 @@ class Correcting(QWidget):
             self._attach(event.value)
 
     def _attach(self, layer: Labels) -> None:
+        editing, others = layer.metadata.get(layers.EDITING_KEY), self._viewer.layers
+        is_duplicate = any(
+            each.metadata.get(layers.EDITING_KEY) is editing for each in others if each is not layer
+        )
+        if editing and is_duplicate and not layer.multiscale:  # what is done to it is its own
+            layer.metadata = layer.metadata | {layers.EDITING_KEY: None}
         layer.events.paint.connect(self._on_painted)
         layer.events.mode.connect(self._put_down)
         for tool, (key, _) in _TOOLS.items():
@@ -155,17 +174,21 @@ class Correcting(QWidget):
         layer.bind_key("Control-Shift-Z", partial(self._on_history_key, "redo"), overwrite=True)
 
     def _on_key(self, action: Any, layer: Labels) -> None:
-        self._nuclei.choose(layer)
-        self._session.attempt(action)
+        if not self._session.closed.is_set() and self._session.is_on_image(layer):
+            self._nuclei.choose(layer)
+            self._session.attempt(action)
 
     def _on_history_key(self, name: str, layer: Labels) -> None:
-        if layer.metadata.get(layers.EDITING_KEY):
+        if layer.metadata.get(layers.EDITING_KEY) and not self._session.closed.is_set():
             self._on_key(getattr(self, name), layer)
         else:
             getattr(layer, name)()
 
     def _on_painted(self, event: Any) -> None:
-        layer = event.source
+        if not self._session.closed.is_set():
+            self._keep_painting(event.source)
+
+    def _keep_painting(self, layer: Labels) -> None:
         if editing := layer.metadata.get(layers.EDITING_KEY):
             # napari announces a stroke before it has finished with it.
             self._session.soon(lambda: editing.take_painting(layer, self._view(layer)))

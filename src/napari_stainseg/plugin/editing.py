@@ -16,10 +16,14 @@ from napari_stainseg.region import Region
 
 @dataclasses.dataclass(eq=False)
 class Editing:
-    """What a layer's metadata holds of its corrections; `pyramid` is a large result's own."""
+    """What a layer's metadata holds of its corrections.
+
+    `pyramid` is a large result's own, and `slide_key` names the slide whose results share them.
+    """
 
     corrections: Corrections
     pyramid: Slide | None = None
+    slide_key: str = ""
 
     @classmethod
     def of(cls, layer: Labels) -> "Editing":
@@ -49,7 +53,3 @@ class Editing:
             if self.corrections.journal.edits is not edits:
                 self.show_in(layer)
                 layer.selected_label = renamed.get(layer.selected_label, layer.selected_label)
-
-    def __deepcopy__(self, memo: Any) -> "Editing | None":
-        """Keep what is painted on a duplicate of the layer out of the journal."""
-        return self if self.pyramid else None

@@ -92,6 +92,12 @@ class ExportTab(QWidget):
             page=self,
         )
 
+    def follow(self, nuclei: Labels | None) -> None:
+        """Offer the layer that is being corrected."""
+        if nuclei is not None:
+            self.mask.refresh()
+            self.mask.choose(nuclei)
+
     def _ask_for_mask(self) -> None:
         if self.mask.layer is None:
             raise OptionError("There is no mask to export yet. Segment a view first.")

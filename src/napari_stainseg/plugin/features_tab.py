@@ -10,7 +10,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QCompleter, QLineEdit, QSpinBox, QWidget
 
 from napari_stainseg.analysis.features import Features, feature_names
-from napari_stainseg.analysis.specimen import Specimen, measurable_slide
+from napari_stainseg.analysis.fluorescence import measurable_slide, signal_of
+from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.errors import OptionError, TooLargeError
 from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES
 from napari_stainseg.plugin import layers, masks
@@ -74,6 +75,7 @@ class FeaturesTab(QWidget):
             page=self,
         )
         self.nuclei.chosen.connect(self.forget)
+        session.image_changed.connect(self.nuclei.refresh)
         session.image_changed.connect(self.forget)
         self.job.busy_changed.connect(self.button.setDisabled)
         self.feature.currentIndexChanged.connect(self._color)
@@ -85,7 +87,7 @@ class FeaturesTab(QWidget):
         session = self._session
         self.nuclei = LayerChooser(
             self._viewer,
-            layers.is_nuclei,
+            lambda layer: layers.is_nuclei(layer) and session.is_on_image(layer),
             tooltip="The Labels layer to measure",
             empty="Segment a view, or open a mask",
             preferred=layers.is_result,
@@ -137,7 +139,8 @@ class FeaturesTab(QWidget):
             raise OptionError(
                 "There are no nuclei yet. Segment a view in the Workbench, or open a mask."
             )
-        features = Features(
+        masks.check_pixel_size(session, mask)
+        chosen = Features(
             kind=_KINDS[self.kind.currentText()],
             network=self.network.text().strip(),
             pooling=self.pooling.currentText(),
@@ -157,10 +160,9 @@ class FeaturesTab(QWidget):
             event.connect(self._on_labels_changed)
 
         def work(progress: Progress) -> tuple[Measured, Any]:
-            part = labels.nuclei_in(box, slide.bounds)
-            frame = as_frame(
-                list(features.of(Specimen(measurable_slide(slide), part), session.device, progress))
-            )
+            specimen = Specimen(measurable_slide(slide), labels.nuclei_in(box, slide.bounds))
+            features = chosen.replace(signal=signal_of(specimen.slide), pixel_size=labels.mpp)
+            frame = as_frame(list(features.of(specimen, session.device, progress)))
             if not len(frame):
                 raise OptionError("There are no nuclei here to measure.")
             places = frame[["y_um", "x_um"] if labels.mpp else ["y_px", "x_px"]].to_numpy()

@@ -29,6 +29,7 @@ TISSUE_KEY = "stainseg_tissue"
 MPP_KEY = "stainseg_mpp"
 VIEW_KEY = "stainseg_view"
 LABELS_KEY = "stainseg_labels"
+OWNER_KEY = "stainseg_owner"
 
 # Background, then hues that H&E lacks. Half of napari's own vanish against the stains.
 _COLORS = (
@@ -79,6 +80,11 @@ def path_of(layer: Layer) -> Path | None:
     """Return the file that a layer came from."""
     path = layer.metadata.get(PATH_KEY) or layer.source.path
     return Path(path) if path else None
+
+
+def owned_by(image: Layer) -> dict[str, Any]:
+    """Return the metadata that ties nuclei to their image. Slides all lie at the same place."""
+    return {OWNER_KEY: path_of(image) or image.unique_id}
 
 
 def bounds(layer: Layer) -> Region:
@@ -164,15 +170,10 @@ def between(viewer: ViewerModel, source: Layer, target: Layer) -> Affine:
     return np.linalg.inv(to_world(viewer, target)) @ to_world(viewer, source)
 
 
-def placement(
-    image: Layer, corner: tuple[float, float] = (0, 0), step: tuple[float, float] = (1, 1)
-) -> dict[str, Any]:
-    """Return the layer settings that put a tile exactly over an image.
-
-    `corner` is the tile's top left in the image's pixels, and `step` its pixel's size in them.
-    """
-    tile = np.diag([*step, 1.0])
-    tile[:2, 2] = np.add(corner, np.subtract(step, 1) / 2)
+def placement(image: Layer, corner: tuple[float, float] = (0, 0)) -> dict[str, Any]:
+    """Return the layer settings that put a tile exactly over an image, from one of its pixels."""
+    tile = np.eye(3)
+    tile[:2, 2] = corner
     affine = to_own_units(image) @ tile
     units = {"units": image.units[-2:]}
     if affine[0, 1] or affine[1, 0]:

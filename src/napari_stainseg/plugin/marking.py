@@ -71,6 +71,8 @@ class Marking(QWidget):
             self._measured.layer.mode = "pan_zoom"
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        if self._session.closed.is_set():
+            return
         start, position = np.array(event.pos), event.position[-2:]
         yield
         while event.type == "mouse_move":
@@ -179,10 +181,11 @@ class Marking(QWidget):
     def _load(self) -> None:
         for path in ask_to_open(self, "Load a classifier", (".safetensors",))[:1]:
             classifier, measured = Classifier.load(path), self._measured
-            if measured is None or classifier.spec.features != measured.features:
-                wanted = classifier.spec.features.model_dump(exclude_defaults=True)
-                raise OptionError(
-                    f"{path.name} needs nuclei measured with {wanted or 'basic features'}."
+            if measured is None or not classifier.spec.features.is_like(measured.features):
+                wanted = {"kind": "basic"} | classifier.spec.features.model_dump(
+                    exclude_defaults=True
                 )
+                listed = ", ".join(f"{name} {value}" for name, value in wanted.items())
+                raise OptionError(f"{path.name} needs nuclei measured with: {listed}.")
             self.marks, self.classifier = [], classifier
             self._update()

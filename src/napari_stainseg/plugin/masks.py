@@ -36,3 +36,10 @@ def on_image(session: Session, mask: Labels, image: Image) -> LabelImage:
     labels = labels.copy() if isinstance(labels, np.ndarray) else labels
     placed = label_image(labels, session.mpp(image), region, session.slide(image).scan_origin)
     return dataclasses.replace(placed, classes=mask.metadata.get(layers.CLASSES_KEY, {}))
+
+
+def check_pixel_size(session: Session, mask: Labels) -> None:
+    """Refuse nuclei that were found before their image's pixel size was changed."""
+    result = mask.metadata.get(layers.RESULT_KEY)
+    if result and not np.isclose(result.mpp, session.mpp(session.require_image()) or 0, 1e-3):
+        raise OptionError(f"These nuclei were found at {result.mpp:g} µm a pixel. Segment again.")

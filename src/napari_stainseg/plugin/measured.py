@@ -48,8 +48,7 @@ class Measured:
         self.layer.colormap = colormap
 
     def detach(self) -> None:
-        """Take the features, the classes and the colors off the layer."""
-        self.layer.metadata.pop(layers.CLASSES_KEY, None)
+        """Take the features and the colors off the layer. Unedited nuclei keep their classes."""
         self.layer.features = {}
         self.restore_colors()
 

@@ -62,7 +62,7 @@ class NucleiReadout(QWidget):
             label.setToolTip(_SCORES)
         self.truth = LayerChooser(
             self._viewer,
-            layers.is_editable_mask,
+            lambda layer: layers.is_editable_mask(layer) and session.is_on_image(layer),
             tooltip="A single-scale Labels layer that holds the true nuclei",
             empty="None",
             optional=True,
@@ -79,6 +79,7 @@ class NucleiReadout(QWidget):
         truth_row = row("Truth", self.truth, self.load_button, stretch=self.truth)
         self.setLayout(column(truth_row, self.dice, self.others, self.note, self.errors))
 
+        session.image_changed.connect(self.truth.refresh)
         self.truth.chosen.connect(self._on_truth_chosen)
         nuclei.chosen.connect(self._watch)
         self._on_truth_chosen(self.truth.layer)
@@ -97,7 +98,7 @@ class NucleiReadout(QWidget):
         def show(found: Any) -> None:
             labels, region = found
             where = layers.placement(image, (region.top, region.left))
-            metadata = {layers.TRUTH_KEY: True}
+            metadata = {layers.TRUTH_KEY: True} | layers.owned_by(image)
             self._viewer.add_labels(labels, name="Truth", visible=False, metadata=metadata, **where)
             self._session.say("The truth is loaded as a hidden layer.")
 
@@ -110,8 +111,10 @@ class NucleiReadout(QWidget):
 
     def _on_truth_chosen(self, truth: Labels | None) -> None:
         image = self._session.image
-        if truth is not None and image is not None and _was_never_placed(truth, image):
-            layers.place(truth, layers.placement(image))
+        if truth is not None and image is not None:
+            truth.metadata.update(layers.owned_by(image))
+            if _was_never_placed(truth, image):
+                layers.place(truth, layers.placement(image))
         self._session.choose_truth(truth)
         self._watch(truth)
 

@@ -29,6 +29,10 @@ class PixelSizeBox(QDoubleSpinBox):
         self.setValue(0 if image is None else self._session.mpp(image) or 0)
         self.blockSignals(False)
 
+    def showEvent(self, event: object) -> None:
+        """Catch up with what was typed in another dock."""
+        self.refresh()
+
     def require(self) -> float:
         """Return the chosen image's size. If it is unknown, ask for it, ready for typing."""
         image = self._session.require_image()

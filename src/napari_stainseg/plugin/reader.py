@@ -49,8 +49,8 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 def _is_ours(path: Path) -> bool:
     if path.is_dir():
         described = (path / name for name in (".zattrs", "zarr.json"))
-        text = "".join(file.read_text("utf-8") for file in described if file.is_file())
-        is_image = "multiscales" in text or "bioformats2raw" in text
+        text = b"".join(file.read_bytes() for file in described if file.is_file())
+        is_image = b"multiscales" in text or b"bioformats2raw" in text
         return is_image if is_zarr(path) else any(path.glob("*.[dD][cC][mM]"))
     if signature := _SIGNATURES.get(path.suffix.lower()):
         with suppress(OSError), path.open("rb") as file:
@@ -99,7 +99,7 @@ def read_layer(
         return data, settings, kind
     slide.load_overview(progress)
     data, settings, kind = slide_layer(slide, name)
-    settings |= scale_settings(slide.mpp, recorded_region(slide.record, slide.shape, path))
+    settings |= scale_settings(slide.mpp, recorded_region(slide.record, slide.shape))
     settings.setdefault("metadata", {})[PATH_KEY] = Path(path).absolute()
     return data, settings, kind
 
@@ -128,7 +128,9 @@ def labels_layer(
         pyramid.load_overview(progress)
         settings["multiscale"] = True
     if isinstance(source, Corrections):
-        metadata[EDITING_KEY] = editing = Editing(source, pyramid)
+        metadata[EDITING_KEY] = editing = Editing(
+            source, pyramid, labels.provenance.get("slide", "")
+        )
         return editing.data(), settings, "labels"
     return pyramid.levels if pyramid else labels.read().copy(), settings, "labels"
 

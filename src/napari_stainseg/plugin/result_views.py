@@ -54,7 +54,12 @@ class ResultViews(QWidget):
             row(self.members, self.disagreement),
         )
         self.setLayout(column(*boxes, self.tour_button))
-        nuclei.chosen.connect(lambda: session.soon(self.refresh))
+        nuclei.chosen.connect(lambda: session.soon(self._on_chosen))
+
+    def _on_chosen(self) -> None:
+        if self._nuclei.layer is not None and layers.PATH_KEY in self._nuclei.layer.metadata:
+            self._restyle()
+        self.refresh()
 
     def style_for(self, pixels: int) -> dict[str, Any]:
         """Return the settings of a nuclei layer that draws so many pixels at once."""

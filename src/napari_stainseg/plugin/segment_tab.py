@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.errors import TooLargeError
 from napari_stainseg.io.corrections import Corrections
-from napari_stainseg.plugin import layers
+from napari_stainseg.plugin import layers, masks
 from napari_stainseg.plugin.controls import (
     Fold,
     LayerChooser,
@@ -29,7 +29,7 @@ from napari_stainseg.plugin.slide_jobs import SlideJobs
 from napari_stainseg.progress import Progress
 from napari_stainseg.region import Region
 from napari_stainseg.segmentation.result import Segmentation
-from napari_stainseg.workflows.library import slide_journal
+from napari_stainseg.workflows.library import slide_journal, slide_key
 
 MAX_VIEW_PIXELS = 40_000_000
 """At the model's resolution: 2.5 mm², a few seconds on a CPU."""
@@ -56,12 +56,13 @@ class SegmentTab(QWidget):
         self.live = check_box("Live", "Segment again whenever the view moves", self._on_view_moved)
         self.nuclei = LayerChooser(
             self._viewer,
-            layers.is_nuclei,
+            lambda layer: layers.is_nuclei(layer) and session.is_on_image(layer),
             tooltip="The layer that is counted, scored and corrected",
             empty="Segment a view first",
             optional=True,
             preferred=layers.is_result,
         )
+        session.image_changed.connect(self.nuclei.refresh)
         self.views = ResultViews(session, self.nuclei)
         self.correcting = Correcting(session, self.nuclei)
         self.readout = NucleiReadout(session, self.nuclei)
@@ -87,6 +88,7 @@ class SegmentTab(QWidget):
             settings.corrected.toggled,
         ):
             changed.connect(self._on_view_moved)
+        settings.mpp.editingFinished.connect(lambda: session.attempt(self._check_pixel_size))
         self.views.touring.connect(lambda: self.live.setChecked(False))
         self.slide_jobs.started.connect(lambda: self.live.setChecked(False))
         self.job.busy_changed.connect(self._on_busy_changed)
@@ -119,10 +121,16 @@ class SegmentTab(QWidget):
                 result = recipe.segment(slide, region, progress=progress, **settings)
             except TooLargeError as error:
                 return error
-            journal = slide_journal(slide) if corrected else None
-            return result, journal and Editing(Corrections(result.as_label_image(), journal))
+            if not corrected:
+                return result, None
+            corrections = Corrections(result.as_label_image(), slide_journal(slide))
+            return result, Editing(corrections, slide_key=slide_key(slide))
 
         self.job.start(segment, partial(self._receive, image, region))
+
+    def _check_pixel_size(self) -> None:
+        if self.nuclei.layer is not None and not (self.live.isChecked() or self.job.busy):
+            masks.check_pixel_size(self._session, self.nuclei.layer)
 
     def _request(self) -> object:
         session, settings = self._session, self.settings
@@ -164,7 +172,8 @@ class SegmentTab(QWidget):
         if editing:
             editing.corrections.update()
         data = editing.data() if editing else result.labels.copy()
-        metadata = {layers.RESULT_KEY: result, layers.EDITING_KEY: editing}
+        metadata: dict[str, Any] = {layers.RESULT_KEY: result, layers.EDITING_KEY: editing}
+        metadata |= layers.owned_by(image) | {layers.CLASSES_KEY: {}}
         where = layers.placement(image, (result.region.top, result.region.left))
         style = self.views.style_for(data.size)
         if nuclei is None:
@@ -178,6 +187,8 @@ class SegmentTab(QWidget):
             nuclei.visible = False
             layers.refill(nuclei, data)
             layers.place(nuclei, where | style | {"visible": True})
+        # napari's brush starts on 1, which would join what is painted to that nucleus.
+        nuclei.selected_label = int(data.max()) + 1
         self._latest = image, nuclei
         self.nuclei.choose(nuclei)
         self.views.refresh()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from threading import Event
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -56,6 +57,9 @@ class Session(QObject):
         self.shown_instead: Callable[[], Region] | None = None
         self.jobs: list[Job] = []
         self._slides: WeakKeyDictionary[Image, Slide] = WeakKeyDictionary()
+        # The viewer and its layers outlive a closed dock, and still call it.
+        self.closed = closed = Event()
+        parent.destroyed.connect(lambda: closed.set())
 
     def new_job(self, title: str) -> Job:
         """Make a job whose progress and errors the dock shows."""
@@ -129,6 +133,11 @@ class Session(QObject):
         """Work on another layer."""
         self.image = image
         self.image_changed.emit()
+
+    def is_on_image(self, layer: Labels) -> bool:
+        """Tell a layer that is not known to be of another image than the chosen one."""
+        own = {} if self.image is None else layers.owned_by(self.image)
+        return all(layer.metadata.get(key, value) == value for key, value in own.items())
 
     def require_image(self) -> Image:
         """Return the chosen image, or say how to get one."""

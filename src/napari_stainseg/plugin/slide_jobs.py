@@ -72,6 +72,7 @@ class SlideJobs(QWidget):
         self.job.busy_changed.connect(self._on_busy_changed)
         session.recipe_changed.connect(self.forget)
         session.image_changed.connect(self._on_image_changed)
+        self.destroyed.connect(partial(_remove_growing, self._viewer))
         self.forget()
 
     def forget(self) -> None:
@@ -109,6 +110,7 @@ class SlideJobs(QWidget):
             # Named by what decides it, the same job resumes, or is found done.
             out = folder / f"nuclei-{job.provenance['job'][:12]}.ome.zarr"
             if out.exists():
+                library.adopt_result(slide, out)
                 return out, ""
             job = job.into(out)
             return job, f"{'This view has ' * is_view}{job.estimate()}."
@@ -116,7 +118,7 @@ class SlideJobs(QWidget):
         def offer(found: tuple[Any, str]) -> None:
             if isinstance(found[0], Path):
                 session.say("This was segmented before, with the same recipe. Here is the result.")
-                self._open(image, lambda: found[0])
+                self._reopen()
                 return
             self._offer = _Offer(image, found[0], is_view)
             self.note.setText(found[1])
@@ -157,7 +159,6 @@ class SlideJobs(QWidget):
             library.adopt_result(job.worker.slide, job.out)
             return read_layer(job.out)
 
-        self.job.start(run, partial(self._show, image))
         self.forget()
         self._growing = GrowingResult(job)
         self.growing_layer = self._viewer.add_labels(
@@ -169,6 +170,9 @@ class SlideJobs(QWidget):
             metadata={layers.VIEW_KEY: "growing"},
             **layers.placement(image, (job.worker.region.top, job.worker.region.left)),
         )
+        # Not before: napari handles events while it adds a layer, and a short job would end there.
+        self.job.start(run, partial(self._show, image))
+        self.note.show()
 
     def _on_busy_changed(self, busy: bool) -> None:
         self.note.setText("Finished parts are kept. If it is stopped, start it again to go on.")
@@ -177,8 +181,7 @@ class SlideJobs(QWidget):
             return
         self._poll.stop()
         self._poll_job.cancel()
-        if self.growing_layer in self._viewer.layers:
-            self._viewer.layers.remove(self.growing_layer)
+        _remove_growing(self._viewer)
         self._growing = self.growing_layer = None
 
     def _look_for_chunks(self) -> None:
@@ -192,12 +195,10 @@ class SlideJobs(QWidget):
             self._poll_job.start(lambda progress: growing.update(), redraw)
 
     def _reopen(self) -> None:
-        image = self._session.require_image()
-        self._open(image, partial(library.last_result, self._session.slide(image)))
+        slide = self._session.slide(image := self._session.require_image())
 
-    def _open(self, image: Image, find: Callable[[], Path | None]) -> None:
         def read(progress: Progress) -> LayerData:
-            if (path := find()) is None:
+            if (path := library.last_result(slide)) is None:
                 raise OptionError("The last result has been moved or deleted.")
             return read_layer(path, progress)
 
@@ -216,4 +217,12 @@ class SlideJobs(QWidget):
         for twin in [each for each in self._viewer.layers if layers.path_of(each) == path]:
             self._viewer.layers.remove(twin)
         where = layers.placement(image, (region.region.top, region.region.left))
+        settings["metadata"] |= layers.owned_by(image)
         self._viewer.add_labels(data, **settings | where | {"name": f"Nuclei of {image.name}"})
+
+
+def _remove_growing(viewer: Any, *_: object) -> None:
+    for layer in [
+        each for each in viewer.layers if each.metadata.get(layers.VIEW_KEY) == "growing"
+    ]:
+        viewer.layers.remove(layer)

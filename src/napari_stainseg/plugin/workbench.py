@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from napari.components import ViewerModel
 from napari.layers import Layer
@@ -23,6 +24,7 @@ from napari_stainseg.plugin.segment_tab import SegmentTab
 from napari_stainseg.progress import Progress
 
 _TITLES = ("References", "Normalize", "Segment", "Export")
+_LAST_CHOICES: WeakKeyDictionary[ViewerModel, Any] = WeakKeyDictionary()
 
 
 class Workbench(Dock):
@@ -48,10 +50,35 @@ class Workbench(Dock):
 
         self.tabs.currentChanged.connect(self._on_tab_changed)
         self.image.chosen.connect(session.choose_image)
+        self.image.activated.connect(self._uncover_image)
+        self.segment.nuclei.chosen.connect(self.export.follow)
+        self._take_over()
         session.choose_image(self.image.layer)
         if self.image.layer is None:
             session.say("Open a slide, or try File > Open Sample > StainSeg.")
         session.image_changed.connect(lambda: session.say(""))
+
+    def _take_over(self) -> None:
+        """Go on from where this viewer's last Workbench was closed."""
+        session, gallery, viewer = self.session, self.references.gallery, self._viewer
+        if viewer in _LAST_CHOICES:
+            recipe, entries = _LAST_CHOICES[viewer]
+            session.load_recipe(recipe)
+            gallery.add(entries, replace=True)
+        session.recipe_changed.connect(self._remember)
+
+    def _remember(self) -> None:
+        _LAST_CHOICES[self._viewer] = self.session.recipe, self.references.gallery.entries
+
+    def _uncover_image(self) -> None:
+        """Hide the other slides and their nuclei, which lie at the same place."""
+        for layer in self._viewer.layers:
+            if layers.is_rgb_image(layer):
+                layer.visible = layer is self.image.layer
+            elif not self.session.is_on_image(layer):
+                layer.visible = False
+        if (nuclei := self.segment.nuclei.layer) is not None:
+            nuclei.visible = True
 
     def go_to(self, tab: QWidget) -> None:
         """Bring one of the four tabs to the front."""

@@ -73,8 +73,8 @@ def merge(labels: Labels, stroke: Stroke, radius: float) -> Labels:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
     # Unpadded, the gap between a nucleus and the array's edge would be closed too.
     closed = cv2.morphologyEx(np.pad(parts, reach).view(np.uint8), cv2.MORPH_CLOSE, disc)
-    closed = closed[reach:-reach, reach:-reach] > 0
-    return np.where(parts | closed & (labels == 0), touched[0], labels)
+    gaps = closed[reach:-reach, reach:-reach] > 0
+    return np.where(parts | gaps & (labels == 0), touched[0], labels)
 
 
 TOOLS: dict[str, Tool] = {"add": add, "delete": delete, "split": split, "merge": merge}

@@ -6,9 +6,10 @@ import numpy as np
 from napari_stainseg.segmentation.result import Segmentation
 
 _EDGE_MICRONS, _SPOT_MICRONS, _APART_MICRONS = 1.25, 6, 25
+_MAX_PLACES = 20
 
 
-def least_certain_places(result: Segmentation, count: int = 20) -> list[tuple[int, int]]:
+def least_certain_places(result: Segmentation) -> list[tuple[int, int]]:
     """Return rows and columns on the slide, least certain first, from a result with its maps.
 
     For an ensemble that is where members disagree, and else where the probability is near a half.
@@ -24,7 +25,7 @@ def least_certain_places(result: Segmentation, count: int = 20) -> list[tuple[in
     wide = cv2.erode(doubt, np.ones((side(_EDGE_MICRONS),) * 2, np.uint8))
     spots = cv2.blur(wide.astype(np.float32), (side(_SPOT_MICRONS),) * 2)
     places: list[tuple[int, int]] = []
-    while len(places) < count:
+    while len(places) < _MAX_PLACES:
         _, highest, _, (column, row) = cv2.minMaxLoc(spots)
         if highest < 1:
             break

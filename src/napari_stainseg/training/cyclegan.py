@@ -25,6 +25,7 @@ from napari_stainseg.records import Record
 from napari_stainseg.segmentation.catalog import check_model_path
 from napari_stainseg.segmentation.devices import choose_device, training_autocast
 from napari_stainseg.segmentation.model import restore_state, stored_state
+from napari_stainseg.segmentation.networks.registry import seeded
 from napari_stainseg.training.checkpoints import Run, Stateful, fingerprint
 from napari_stainseg.training.distillation import distill
 from napari_stainseg.training.gan_networks import STRIDE, Discriminator, Generator
@@ -87,7 +88,7 @@ def run_cyclegan(image: Any, model: PathLike, device: str = "auto") -> Rgb:
             f"The network takes tiles of up to {MAX_TILE_PIXELS:,} pixels. "
             "For more, normalize with the method 'cyclegan', which uses its table."
         )
-    with reading(model, CycleGanSpec.kind), torch.random.fork_rng(devices=[]):
+    with reading(model, CycleGanSpec.kind), seeded(0):
         restore_state(generator := Generator(), read_weights(model, CycleGanSpec)[1])
     height, width = slide.bounds.shape
     padded = np.pad(
@@ -137,8 +138,7 @@ def _train(
     sides: list[list[Rgb]], plan: GanSchedule, run: Run, device: torch.device, progress: Progress
 ) -> Generator:
     """Return a running average of the forward generator, which is steadier than any one step's."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(plan.seed)
+    with seeded(plan.seed):
         # The first of each pair turns slides into references, or judges references.
         generators = torch.nn.ModuleList([Generator(), Generator()])
         judges = torch.nn.ModuleList([Discriminator(), Discriminator()])

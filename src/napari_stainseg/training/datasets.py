@@ -1,7 +1,6 @@
 """Finding labelled images, and splitting them by patient."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from napari_stainseg.errors import FileError, ImageError, OptionError, PixelSize
 from napari_stainseg.files import PathLike
 from napari_stainseg.io.labels import holds_outlines, open_labels, read_labels
 from napari_stainseg.io.opening import SLIDE_SUFFIXES, open_slide
-from napari_stainseg.io.pairing import barcode_patient, pair_files
+from napari_stainseg.io.pairing import pair_files
+from napari_stainseg.io.patients import guess_patients, patient_column
 from napari_stainseg.io.slide import checked_mpp
 from napari_stainseg.io.tables import decimal_number, read_table
 from napari_stainseg.training.examples import Example
@@ -74,7 +74,7 @@ def find_labelled(
         for pair in pair_files(label_folder, image_folder, SLIDE_SUFFIXES)
     ]
     rows = {} if table is None else _rows_by_name(table)
-    guessed = _patients([image.stem.casefold() for _, image in pairs])
+    guessed = guess_patients([image.stem for _, image in pairs])
     found = []
     for (truth, image), patient in zip(pairs, guessed, strict=True):
         row = rows.get(image.stem.casefold(), rows.get(image.name.casefold()))
@@ -125,20 +125,10 @@ def _as_paths(folders: Folders) -> list[Path]:
     return [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
 
 
-def _patients(names: list[str]) -> list[str]:
-    """Take a TCGA barcode's patient, else the fewest words of a name that tell any two apart."""
-    words = [re.split(r"[_\-. ]+", name) for name in names]
-    count = 1
-    while count < max(map(len, words)) and len({tuple(each[:count]) for each in words}) < 2:
-        count += 1
-    pairs = zip(names, words, strict=True)
-    return [barcode_patient(name) or "_".join(each[:count]) for name, each in pairs]
-
-
 def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
     rows = read_table(table, _NAME_COLUMNS)
-    if patient := next((name for name in sorted(rows[0]) if name.startswith("patient")), None):
-        rows = [row | {"patient": row[patient]} for row in rows]  # as in "Patient ID"
+    if patient := patient_column(rows[0]):
+        rows = [row | {"patient": row[patient]} for row in rows]
     column = next(name for name in _NAME_COLUMNS if name in rows[0])
     if rows[0].keys().isdisjoint(("patient", "mpp", "role")):
         raise FileError(f"{table} needs a column named patient, mpp or role.")

@@ -12,6 +12,7 @@ from napari_stainseg.progress import Progress
 from napari_stainseg.records import Record
 from napari_stainseg.segmentation.devices import is_out_of_memory, training_autocast
 from napari_stainseg.segmentation.networks.base import Network
+from napari_stainseg.segmentation.networks.registry import seeded
 from napari_stainseg.training.augmentation import Cropper
 from napari_stainseg.training.checkpoints import Run, Stateful
 from napari_stainseg.training.examples import Example
@@ -67,8 +68,7 @@ def train_network(
         chosen = rng.choice(len(sources), (schedule.batch,), p=pixels / pixels.sum())
         crops = [cropper(*sources[index], schedule.crop, rng) for index in map(int, chosen)]
         images, targets = (torch.from_numpy(np.stack(side)) for side in zip(*crops, strict=True))
-        with torch.random.fork_rng([device] * (device.type == "cuda")):
-            torch.manual_seed(rng.integers(1 << 31))  # for dropout
+        with seeded(int(rng.integers(1 << 31)), device):  # for dropout
             loss, at_once = _backward(network, images, targets, at_once)
         optimizer.param_groups[0]["lr"] = _learning_rate(step, schedule)
         optimizer.step()

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import compress
 from pathlib import Path
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_stainseg.analysis.classifier import Classifier
-from napari_stainseg.analysis.features import PLACES, Features
+from napari_stainseg.analysis.features import PLACES, Features, feature_names
+from napari_stainseg.analysis.fluorescence import measurable_slide, signal_of
 from napari_stainseg.analysis.learning import (
     Labelled,
     Learning,
@@ -17,14 +19,12 @@ from napari_stainseg.analysis.learning import (
     cross_validate,
     train_classifier,
 )
-from napari_stainseg.errors import FileError, ImageError, OptionError
-from napari_stainseg.files import PathLike, check_writable, is_zarr
-from napari_stainseg.io.opening import SLIDE_SUFFIXES
-from napari_stainseg.io.pairing import barcode_patient
-from napari_stainseg.io.tables import decimal_number, read_table, write_table
+from napari_stainseg.errors import ImageError, OptionError
+from napari_stainseg.files import PathLike, check_writable
+from napari_stainseg.io.tables import write_table
 from napari_stainseg.progress import Progress, portion, silent
+from napari_stainseg.workflows.class_tables import Example, by_folder, by_table
 from napari_stainseg.workflows.measuring import (
-    Source,
     as_frame,
     harmonized,
     rows_of,
@@ -33,15 +33,6 @@ from napari_stainseg.workflows.measuring import (
 )
 
 OUTPUTS = ("classifier.safetensors", "folds.csv", "predictions.csv", "validation.png")
-_CLASS_COLUMNS = ("class", "label", "diagnosis")
-
-
-class Example(NamedTuple):
-    """An image, its class, and the patient whose images must stay in one fold."""
-
-    source: Source
-    name: str
-    patient: str
 
 
 class Trained(NamedTuple):
@@ -92,8 +83,9 @@ def learn_classes(
         A folder that holds one for each class; with a `table`, folders of images. Each has
         `images` and `labels` inside, or is H&E images whose nuclei the default model finds.
     table, column, group
-        A CSV with a column of image names; the column of classes, by default `class`, `label` or
-        `diagnosis`; and the column of patients, by default one so named.
+        A CSV with a column of image names; the column of classes, by default `class`,
+        `diagnosis` or `label`; and the column of patients, by default one so named. Without one,
+        patients are told from the images' names.
     **options
         The fields of `Features` (rows are `per` image by default) and of `Learning`.
     """
@@ -106,19 +98,33 @@ def learn_classes(
     paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
     if table:
         sources = [each for path in paths for each in sources_of(path, labels, mpp, "default")]
-        examples = _by_table(sources, table, column, group)
+        examples = by_table(sources, table, column, group)
+    elif labels or column or group:
+        raise OptionError("labels, column and group go with a table of classes.")
     else:
-        examples = _by_folder(paths, mpp)
+        examples = by_folder(paths, mpp)
+    chosen = _pinned(chosen, examples)
     if harmonize:
         chosen = harmonized(chosen, [each.source for each in examples], device)
     data, frame = labelled_features(examples, chosen, device, portion(progress, 0, 0.6))
     validation = cross_validate(data, learning, portion(progress, 0.6, 0.96))
     predictions = _predictions(frame, data.names, validation.scores)
-    predictions.insert(1, "true_class", np.take(data.names, data.classes))
+    predictions.insert(1, "group", data.groups + 1)
+    predictions.insert(2, "true_class", np.take(data.names, data.classes))
     trained = Trained(train_classifier(data, learning), validation, predictions)
     if out:
         trained.save(out, overwrite=overwrite)
     return trained
+
+
+def _pinned(features: Features, examples: Sequence[Example]) -> Features:
+    """Record the examples' kind of image and usual pixel size, which later images must match."""
+    sizes: list[float] = []
+    for source, _, _ in examples:
+        slide = measurable_slide(source.image, features.channel)
+        features = features.replace(signal=features.signal or signal_of(slide))
+        sizes += filter(None, [source.mpp or slide.mpp])
+    return features.replace(pixel_size=median_low(sizes) if sizes else None)
 
 
 def labelled_features(
@@ -128,8 +134,10 @@ def labelled_features(
     found = list(rows_of([each.source for each in examples], features, device, progress))
     if not found:
         raise ImageError("The images have no nuclei to measure.")
-    owners = [examples[index] for index, part in found for _ in part["image"]]
     frame = as_frame([part for _, part in found])
+    owners = [examples[index] for index, part in found for _ in part["image"]]
+    owners = list(compress(owners, is_measured := _is_measured(frame)))
+    frame = frame[is_measured]
     classes, patients = [each.name for each in owners], [each.patient for each in owners]
     return Labelled.of(frame, classes, patients, features), frame
 
@@ -154,63 +162,13 @@ def classify(
     return as_frame([{name: each[name].to_numpy() for name in each} for each in found])
 
 
+def _is_measured(frame: Any) -> Any:
+    return frame[feature_names(frame)].notna().any(axis=1).to_numpy()
+
+
 def _predictions(frame: Any, names: Sequence[str], scores: Any) -> Any:
     columns = {name: frame[name].to_numpy() for name in frame if name in PLACES}
-    columns["class"] = np.take(names, scores.argmax(1))
+    columns["class"] = np.where(_is_measured(frame), np.take(names, scores.argmax(1)), "")
+    scores = np.where(columns["class"][:, None] == "", np.nan, scores)
     scored = {f"score_{name}": each for name, each in zip(names, scores.round(4).T, strict=True)}
     return as_frame([columns | scored])
-
-
-def _by_folder(paths: list[Path], mpp: float | None) -> list[Example]:
-    if len(paths) == 1:
-        inner = sorted(paths[0].glob("[!.]*"))
-        paths = [each for each in inner if each.is_dir() and not is_zarr(each)]
-    if len(paths) < 2 or "images" in {path.name.casefold() for path in paths}:
-        raise OptionError(
-            "Give a folder that holds one folder for each class, or a table of classes."
-        )
-    return [
-        Example(replace(source, name=name), path.name, barcode_patient(source.name) or name)
-        for path in paths
-        for source in sources_of(path, None, mpp, "default")
-        for name in [f"{path.name}/{source.name}"]
-    ]
-
-
-def _by_table(
-    sources: list[Source], table: PathLike, column: str | None, group: str | None
-) -> list[Example]:
-    wanted = (column.strip().casefold(),) if column else _CLASS_COLUMNS
-    rows = read_table(table, wanted)
-    column = next(name for name in wanted if name in rows[0])
-    patients = (name for name in rows[0] if name.startswith("patient"))
-    group = group.strip().casefold() if group else next(patients, "")
-    if group and group not in rows[0]:
-        raise FileError(f"{table} has no column '{group}'. It has {', '.join(rows[0])}.")
-    # The column of images goes by many names, so it is known by what it holds.
-    stems = {_stem(each.name) for each in sources}
-    key = max(rows[0], key=lambda name: len(stems & {_stem(row[name]) for row in rows}))
-    spellings: dict[str, str] = {}
-    examples = []
-    for source in sources:
-        own = [row for row in rows if _stem(row[key]) == _stem(source.name)]
-        classes = {row[column].casefold() for row in own}
-        if len(classes) != 1 or "" in classes:
-            problem = "two classes" if len(classes) > 1 else "no class"
-            raise FileError(f"{table} gives {problem} for {source.name}. Give it one.")
-        name = spellings.setdefault(classes.pop(), own[0][column])
-        patient = own[0].get(group, "").casefold() or barcode_patient(source.name) or source.name
-        size = (
-            decimal_number(own[0]["mpp"], f"{source.name}'s mpp")
-            if own[0].get("mpp")
-            else source.mpp
-        )
-        examples.append(Example(replace(source, mpp=size), name, patient))
-    return examples
-
-
-def _stem(name: str) -> str:
-    """Reduce a path or a file's name to what identifies an image."""
-    name = name.replace("\\", "/").rpartition("/")[2].casefold()
-    suffix = next((each for each in SLIDE_SUFFIXES if name.endswith(each)), "")
-    return name.removesuffix(suffix).removesuffix(".ome")

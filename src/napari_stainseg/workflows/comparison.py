@@ -66,9 +66,10 @@ class Comparison:
     def notes(self, methods: Iterable[str] | None = None) -> list[str]:
         """Say what the user should know about some methods, by default all; usually nothing."""
         notes = [notice(self.sample, self.reference)]
-        refused = [name for name in methods or self.refusals if name in self.refusals]
-        for reason in dict.fromkeys(map(self.refusals.get, refused)):
-            names = ", ".join(name for name in refused if self.refusals[name] == reason)
+        refusals = self.refusals.copy()  # another thread may be fitting
+        refused = [name for name in methods or refusals if name in refusals]
+        for reason in dict.fromkeys(map(refusals.get, refused)):
+            names = ", ".join(name for name in refused if refusals[name] == reason)
             notes.append(f"Left out: {names}. {reason}")
         return list(filter(None, notes))
 

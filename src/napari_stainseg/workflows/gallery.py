@@ -29,6 +29,8 @@ _SUGGESTIONS = 3
 
 def _decoded(given: Any) -> Rgb:
     if not isinstance(given, str):
+        if np.shape(given)[2:] != (3,):
+            raise ValueError("the picture is not RGB")
         return np.array(given, np.uint8, order="C")
     picture = cv2.imdecode(np.frombuffer(base64.b64decode(given), np.uint8), cv2.IMREAD_COLOR_RGB)
     if picture is None:

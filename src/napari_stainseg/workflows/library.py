@@ -6,18 +6,22 @@ It is private to this computer. Unlike a recipe, what is in it may hold names an
 import hashlib
 import os
 import re
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_data_path
 
-from napari_stainseg.errors import OptionError
+from napari_stainseg.errors import OptionError, StainSegError
 from napari_stainseg.files import JOURNAL_NAME, atomic_write
 from napari_stainseg.io.journal import Journal
+from napari_stainseg.io.opening import open_slide
 from napari_stainseg.io.slide import Slide
 from napari_stainseg.region import Region
 
 SUFFIXES = {"references": ".json", "models": ".safetensors", "cyclegans": ".safetensors"}
+_RESULTS = "results.txt"
 
 
 def home() -> Path:
@@ -56,23 +60,49 @@ def slide_folder(slide: Slide) -> Path:
 
 
 def slide_journal(slide: Slide) -> Journal:
-    """Return the corrections made in views of a slide."""
-    if (path := slide_folder(slide) / JOURNAL_NAME) not in slide.memo:
-        slide.memo[path] = Journal(path)
-    return slide.memo[path]
+    """Return a slide's corrections."""
+    (journal := _journal_in(slide_folder(slide))).catch_up()
+    return journal
 
 
 def last_result(slide: Slide) -> Path | None:
-    """Return the file of the slide's latest job, if it is still there."""
-    note = slide_folder(slide) / "last-result.txt"
-    path = Path(note.read_text("utf-8")) if note.exists() else None
-    return path if path and path.exists() else None
+    """Return the store of the slide's latest job that is still there."""
+    return next(reversed(_results(slide_key(slide))), None)
 
 
 def adopt_result(slide: Slide, store: Path) -> None:
-    """Give a finished job's store all of the slide's corrections, and make it the latest."""
-    journal, last = Journal(store / JOURNAL_NAME), last_result(slide)
-    for folder in filter(None, (last, slide_folder(slide))):
-        journal.absorb(Journal(folder / JOURNAL_NAME))
-    with atomic_write(slide_folder(slide) / "last-result.txt", overwrite=True) as temporary:
-        temporary.write_text(str(store), "utf-8")
+    """Make a job's store the slide's latest, and have it share the slide's corrections."""
+    key = slide_key(slide)
+    stores = [each for each in _listed(key) if each != store.absolute()]
+    with atomic_write(slide_folder(slide) / _RESULTS, overwrite=True) as temporary:
+        temporary.write_text("\n".join(map(str, [*stores, store.absolute()])), "utf-8")
+    share_corrections(key)
+
+
+def share_corrections(key: str) -> None:
+    """Make the corrections of a slide and of each of its results the same."""
+    own, others = _journal_in(home() / "slides" / key), list(map(_journal_in, _results(key)))
+    for other in others:
+        other.catch_up()
+        own.absorb(other)
+    for other in others:
+        other.absorb(own)
+
+
+@lru_cache(maxsize=64)
+def _journal_in(folder: Path) -> Journal:
+    return Journal(folder / JOURNAL_NAME)
+
+
+def _listed(key: str) -> list[Path]:
+    file = home() / "slides" / key / _RESULTS
+    return list(map(Path, file.read_text("utf-8").splitlines())) if file.exists() else []
+
+
+def _results(key: str) -> list[Path]:
+    """List the stores that are still there, and have not since been given to another slide."""
+    found = []
+    for store in _listed(key):
+        with suppress(StainSegError):
+            found += [store] * (open_slide(store).record.get("slide") == key)
+    return found

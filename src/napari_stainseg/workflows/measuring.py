@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from napari_stainseg.analysis.features import Features
-from napari_stainseg.analysis.specimen import Specimen, measurable_slide
+from napari_stainseg.analysis.fluorescence import measurable_slide
+from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.errors import ImageError, OptionError, StainSegError
 from napari_stainseg.files import PathLike, atomic_write, is_zarr
 from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, Columns, write_columns
@@ -33,7 +34,7 @@ class Source:
 
     def open(self, channel: int | None, device: str) -> Specimen:
         """Open both, naming the image in any error."""
-        slide, labels = measurable_slide(self.image), self.labels
+        slide, labels = measurable_slide(self.image, channel), self.labels
         if labels is None:
             if not slide.is_rgb and self.model == "default":
                 raise ImageError(
@@ -55,6 +56,8 @@ def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> 
         is_folder = isinstance(labels, str | os.PathLike) and Path(labels).is_dir()
         if not is_folder or is_zarr(Path(labels)):
             return [Source(images, labels, mpp, "", model)]
+        if not isinstance(images, str | os.PathLike):
+            raise OptionError(f"An array has no name to find in {labels}. Give its labels' file.")
     folder = Path(images)
     inner = {each.name.casefold(): each for each in folder.glob("*") if each.is_dir()}
     folder, labels = (
@@ -81,8 +84,12 @@ def harmonized(features: Features, sources: Sequence[Source], device: str) -> Fe
 def rows_of(
     sources: Sequence[Source], features: Features, device: str, progress: Progress
 ) -> Iterator[tuple[int, Columns]]:
-    """Yield parts of the table, each with its source's index. All must have the same columns."""
+    """Yield parts of the table, each with its source's index. All must have the same columns.
+
+    Images without nuclei get blank rows at the end, where rows are images.
+    """
     columns: list[str] = []
+    empty = dict(enumerate(sources))
     for index, source in enumerate(sources):
         share = portion(progress, index / len(sources), (index + 1) / len(sources))
         try:
@@ -92,12 +99,15 @@ def rows_of(
                         "It is not measured like those before it. Keep brightfield and "
                         "fluorescence apart, and give a pixel size for all images or for none."
                     )
-                rows = len(next(iter(part.values())))
+                rows, _ = len(next(iter(part.values()))), empty.pop(index, None)
                 yield index, ({"image": np.full(rows, source.name)} if source.name else {}) | part
         except StainSegError as error:
             if source.name and source.name not in str(error):
                 raise type(error)(f"{source.name}: {error}") from None
             raise
+    for index, source in empty.items() if columns and features.per == "image" else ():
+        blank = {name: np.array([0 if name == "nuclei" else np.nan]) for name in columns}
+        yield index, {"image": np.array([source.name])} | blank
 
 
 def as_frame(parts: Sequence[Columns]) -> Any:

@@ -14,8 +14,8 @@ from napari_stainseg.analysis.pathomics.neighborhoods import (
     run_lengths,
     zone_sizes,
 )
-from napari_stainseg.errors import TooLargeError
-from napari_stainseg.io.outlines import mask_of, outline_measures
+from napari_stainseg.errors import OptionError, TooLargeError
+from napari_stainseg.io.morphometry import ellipse_axes, mask_of, outline_measures
 from napari_stainseg.io.runs import Runs, by_id, moments
 from napari_stainseg.tasks import map_ahead
 
@@ -37,6 +37,8 @@ def pathomics(image: NDArray[Any], runs: Runs, brightest: float, bin_width: floa
     """
     if 4 * brightest / bin_width > 2 * MAX_LEVELS:
         raise TooLargeError(f"Bins of {bin_width:g} are too narrow for values up to {brightest:g}.")
+    if 0 < brightest <= 1 < bin_width:
+        raise OptionError("This image's values are from 0 to 1. Give a bin width such as 0.1.")
     runs, ends = by_id(runs)
 
     def of_image(values: Floats) -> Floats:
@@ -52,8 +54,7 @@ def _shape(runs: Runs, ends: NDArray[np.intp]) -> Floats:
     area, _, _, down, across, both = moments(runs, ends)
     perimeter, enclosed, diameter = outline_measures(runs, ends)
     # pyradiomics takes pixels as points, where `moments` takes them as squares.
-    middle, half_gap = (down + across) / 2 - 1 / 12, np.hypot((down - across) / 2, both)
-    major, minor = 4 * np.sqrt(np.maximum([middle + half_gap, middle - half_gap], 0))
+    major, minor = ellipse_axes(down - 1 / 12, across - 1 / 12, both)
     roundness = 2 * np.sqrt(np.pi * enclosed) / perimeter
     elongation = minor / np.maximum(major, 1e-9)
     return np.column_stack(

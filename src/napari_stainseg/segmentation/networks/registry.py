@@ -1,5 +1,8 @@
 """The networks by name. A new one needs only its file and a line here."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -19,14 +22,24 @@ ARCHITECTURES: dict[str, type[Network]] = {
 }
 
 
+_SEEDING = threading.RLock()
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch for a block, then put it back. All threads share its generator, so they queue."""
+    with _SEEDING, torch.random.fork_rng([device] if device and device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
+
+
 def build_network(architecture: str, seed: int = 0, **settings: Any) -> Network:
     """Return a network with seeded initial weights, leaving the caller's random numbers alone."""
     if architecture not in ARCHITECTURES:
         raise OptionError(
             f"There is no architecture '{architecture}'. Choose from {', '.join(ARCHITECTURES)}."
         )
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         try:
             return ARCHITECTURES[architecture](**settings)
         except OptionError:

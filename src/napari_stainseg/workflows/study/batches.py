@@ -56,7 +56,8 @@ def cross_batch(space: Workspace) -> dict[str, Any]:
             seconds[method] = _seconds(classifier, batch[0].pixels)
         return {"rows": rows, "seconds": seconds, "references": len(classifier.references)}
 
-    key = space.key("batches", list(found), study.tissue_normalizers, study.mpp, images=files)
+    sizes = [(name, len(images)) for name, images in found.items()]
+    key = space.key("batches", sizes, study.tissue_normalizers, study.mpp, images=files)
     return space.remembered(key, "Classifying tissue across batches", work)
 
 

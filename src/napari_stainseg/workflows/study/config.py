@@ -11,11 +11,17 @@ from napari_stainseg.files import PathLike, reading
 from napari_stainseg.normalization.registry import method_name
 from napari_stainseg.records import Record
 from napari_stainseg.segmentation.catalog import Threshold, checked_threshold
+from napari_stainseg.segmentation.networks.registry import ARCHITECTURES
 
 SHIPPED_STUDIES = ("pontalba", "nadeem", "chen", "hoffman")
 NONE = "none"
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Method = Annotated[
     str, BeforeValidator(lambda name: NONE if str(name).lower() == NONE else method_name(name))
 ]
@@ -53,6 +59,12 @@ class Scale(Record):
 
     budget: dict[str, Budget] = Field(default_factory=dict)
     test_images: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if unknown := self.budget.keys() - set(known := (*ARCHITECTURES, "cyclegan")):
+            raise OptionError(f"There is no budget '{min(unknown)}'. Give {', '.join(known)}.")
+        return self
 
 
 class Arm(Record):
@@ -94,13 +106,15 @@ class Comparison(Record):
     def _expand(cls, given: dict[str, Any]) -> dict[str, Any]:
         fields = dict(given)
         shared = {name: fields.pop(name) for name in given.keys() & Arm.model_fields}
-        listed = [{"normalizer": name} for name in fields.pop("normalizers", ())]
+        listed = [{"normalizer": name} for name in _as_list(fields.pop("normalizers", ()))]
         arms = [Arm(**shared | dict(each)) for each in (*listed, *fields.get("arms", ()))]
         arms = [arm.replace(name=arm.name or arm.normalizer) for arm in arms]
         if len({arm.name for arm in arms}) < len(arms):
             raise OptionError(f"Two arms of '{given.get('title')}' are alike. Give each a name.")
         if fields.get("ensemble") and any(arm.model for arm in arms):
             raise OptionError("An ensemble needs arms that the study trains. Leave out 'model'.")
+        if fields.get("control") and not fields.get("ensemble"):
+            raise OptionError("A control is for an ensemble. Give 'ensemble' its threshold too.")
         return fields | {"arms": arms}
 
 
@@ -123,7 +137,7 @@ class Study(Scale):
     table: str | None = None
     mpp: float | None = None
     reference: Names = ()
-    validation: float = Field(0.15, gt=0, lt=1)
+    validation: float = Field(0.2, gt=0, lt=1)
     train: ImageSet | None = None
     test: dict[str, ImageSet] = Field(default_factory=dict)
     compare: tuple[Comparison, ...] = ()
@@ -139,8 +153,10 @@ class Study(Scale):
         if len({each.title for each in self.compare}) < len(self.compare):
             raise OptionError("Two comparisons have one title. Give each its own.")
         trains = any(not arm.model for each in self.compare for arm in each.arms)
-        if not self.train and (trains or not (self.test or self.batches)):
+        if not self.train and (trains or ((self.compare or self.color_scores) and not self.test)):
             raise OptionError("The study needs a [train] section with images and labels.")
+        if len(self.batches) == 1:
+            raise OptionError("Tissue classes are tested across batches. Give at least two.")
         if unknown := {each.padding for each in self.compare} - {None, *self.test}:
             raise OptionError(f"There is no test set '{unknown.pop()}' to pad.")
         return self

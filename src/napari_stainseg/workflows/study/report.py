@@ -26,6 +26,7 @@ table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-
 th, td { padding: 0.15em 0.8em; border-bottom: 1px solid #ccc; text-align: left; }
 img { max-width: 100%; }
 """
+_TABLES = ("sets", "colors", "images", "arms", "differences", "padding", "tissue", "batches")
 _AS_TEXT: Any = {"text.parse_math": False, "font.size": 9}
 
 
@@ -89,6 +90,8 @@ class Report:
 
     def save(self, folder: Path) -> Path:
         """Write the tables and the page, in place of an earlier run's, and return the page."""
+        for name in set(_TABLES) - self.tables.keys():
+            (folder / f"{name}.csv").unlink(missing_ok=True)
         for name, rows in self.tables.items():
             lines: Sequence[Any] = [list(row.values()) for row in rows]
             write_table(folder / f"{name}.csv", list(rows[0]), lines, overwrite=True)

@@ -1,6 +1,7 @@
 """Running a study, section by section, into its report."""
 
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ def run_study(
     space = Workspace(study, root, folder / _STEPS_FOLDER, device, announce)
     for comparison in study.compare:
         arms.check(space, comparison)
+    for each in chain(*space.tests.values()):
+        each.read()  # a bad file is found now, and not after all the training
     with writing(folder):
         space.folder.mkdir(parents=True, exist_ok=True)
     report = Report(study.title)

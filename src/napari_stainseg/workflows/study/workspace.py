@@ -12,6 +12,7 @@ import numpy as np
 from napari_stainseg.errors import OptionError
 from napari_stainseg.files import atomic_write, reading
 from napari_stainseg.io.opening import find_files
+from napari_stainseg.io.patients import is_named_after
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.training.datasets import Labelled, find_labelled, split
 from napari_stainseg.version import __version__
@@ -36,12 +37,25 @@ class Workspace:
             rest = self.labelled(study.train)
             if not tests:
                 rest, tests["Held-out patients"] = split(rest, _TEST_SHARE, 0)
-            taught = {each.patient for each in rest}
             for name, images in tests.items():
-                if shared := taught & {each.patient for each in images}:
-                    raise OptionError(f"Patient {min(shared)} is in both [train] and '{name}'.")
+                self._check_apart(rest, name, images)
             self.training, self.validation = split(rest, study.validation, 0)
         self.tests = {name: spread(images, study.test_images) for name, images in tests.items()}
+
+    def _check_apart(self, taught: list[Labelled], name: str, tested: list[Labelled]) -> None:
+        patients = {each.patient for each in taught}
+        seen = set(
+            map(self._file_digest, (*self.reference_files, *(each.image for each in taught)))
+        )
+        for each in tested:
+            if self._file_digest(each.image) in seen:
+                raise OptionError(
+                    f"{each.image.name} is in both '{name}' and [train] or the references."
+                )
+            known = each.row.get("patient", "").casefold()
+            for patient in patients:
+                if patient == known if known else is_named_after(each.image.stem, patient):
+                    raise OptionError(f"Patient {patient} is in both [train] and '{name}'.")
 
     def labelled(self, images: ImageSet) -> list[Labelled]:
         """Pair a set's images with their labels."""

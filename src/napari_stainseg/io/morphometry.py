@@ -1,4 +1,6 @@
-"""The length, area and width of each nucleus's outline, taken through its edges' midpoints."""
+"""The size and shape of nuclei. An outline goes through the midpoints of its pixels' edges."""
+
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -8,6 +10,12 @@ from napari_stainseg.io.runs import Runs
 
 _MAX_BOX = 1 << 24
 _DIAGONAL = 0.5**0.5
+
+
+def ellipse_axes(down: Any, across: Any, both: Any) -> NDArray[np.float64]:
+    """Return (2, n): the major and minor axes of ellipses with these second moments."""
+    middle, half_gap = (down + across) / 2, np.hypot((down - across) / 2, both)
+    return 4 * np.sqrt(np.maximum([middle + half_gap, middle - half_gap], 0))
 
 
 @njit(cache=True, nogil=True)
