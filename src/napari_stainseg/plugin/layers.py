@@ -36,10 +36,14 @@ _COLORS = (
     *("#00000000", "#00e676", "#ffea00", "#00e5ff", "#aeea00", "#ff9100", "#64ffda"),
     *("#ffff8d", "#40a4ff", "#69f0ae", "#ffc400", "#b2ff59"),
 )
-NUCLEUS_COLORS = CyclicLabelColormap(colors=list(_COLORS))
 
 _FAR = 1 << 20
 """Measuring a scale over a long baseline keeps a large translation from rounding it."""
+
+
+def nucleus_colors() -> CyclicLabelColormap:
+    """Make a colormap. Each layer needs its own, since napari keeps the selected label in it."""
+    return CyclicLabelColormap(colors=list(_COLORS))
 
 
 def is_flat_image(layer: Layer) -> bool:
@@ -127,7 +131,7 @@ def add_quietly(viewer: ViewerModel, layer: Layer) -> None:
 
 def warm_up(labels: Any) -> None:
     """Have napari compile its loops for drawing labels, which it would do on the GUI thread."""
-    NUCLEUS_COLORS.map(labels)
+    nucleus_colors().map(labels)
 
 
 def slide_of(layer: Image) -> Slide:

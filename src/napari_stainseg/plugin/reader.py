@@ -21,10 +21,10 @@ from napari_stainseg.plugin.editing import Editing
 from napari_stainseg.plugin.layers import (
     EDITING_KEY,
     LABELS_KEY,
-    NUCLEUS_COLORS,
     PATH_KEY,
     SLIDE_KEY,
     is_rgb_image,
+    nucleus_colors,
     pixel_size,
     placement,
     slide_of,
@@ -121,7 +121,7 @@ def labels_layer(
     """Describe a Labels layer, which keeps its corrections if it is given any."""
     labels = source.result if isinstance(source, Corrections) else source
     metadata: dict[str, Any] = {LABELS_KEY: labels}
-    settings = {"name": name, "colormap": NUCLEUS_COLORS, "metadata": metadata}
+    settings = {"name": name, "colormap": nucleus_colors(), "metadata": metadata}
     settings |= scale_settings(labels.mpp, labels.region)
     pyramid = labels.as_slide() if labels.region.area > _EDITABLE_PIXELS else None
     if pyramid:

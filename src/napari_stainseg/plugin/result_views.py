@@ -91,7 +91,7 @@ class ResultViews(QWidget):
         if self.recolored.isChecked() and "recolored" in result.maps:
             wanted[self.recolored.text()] = Image, result.maps["recolored"], {"rgb": True}, where
         for name, labels in result.members.items() if self.members.isChecked() else ():
-            style = {"colormap": layers.NUCLEUS_COLORS, "visible": False, "opacity": 0.55}
+            style = {"colormap": layers.nucleus_colors(), "visible": False, "opacity": 0.55}
             wanted[f"Member: {method_title(name)}"] = Labels, labels, style, where
         return wanted
 

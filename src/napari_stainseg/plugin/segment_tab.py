@@ -177,7 +177,7 @@ class SegmentTab(QWidget):
         where = layers.placement(image, (result.region.top, result.region.left))
         style = self.views.style_for(data.size)
         if nuclei is None:
-            colors = layers.NUCLEUS_COLORS
+            colors = layers.nucleus_colors()
             nuclei = Labels(data, name="Nuclei", colormap=colors, metadata=metadata, **where)
             layers.place(nuclei, style)
             self._viewer.add_layer(nuclei)

@@ -166,11 +166,10 @@ class SlideJobs(QWidget):
             name="Nuclei so far",
             multiscale=True,
             cache=False,
-            colormap=layers.NUCLEUS_COLORS,
+            colormap=layers.nucleus_colors(),
             metadata={layers.VIEW_KEY: "growing"},
             **layers.placement(image, (job.worker.region.top, job.worker.region.left)),
         )
-        # Not before: napari handles events while it adds a layer, and a short job would end there.
         self.job.start(run, partial(self._show, image))
         self.note.show()
 
