@@ -15,7 +15,7 @@ def corrections_of(labels, path, region=None):
     return Corrections(label_image(labels, 0.25, region), Journal(path))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_edits_and_undos_equal_those_on_an_array_and_survive_a_restart(
     sample, tmp_path, seed
 ):

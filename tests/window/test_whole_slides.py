@@ -38,20 +38,20 @@ def test_a_huge_slide_is_normalized_segmented_and_exported(user, huge_slide, isl
 
 def test_a_job_is_shown_as_it_grows_and_outlasts_a_pan(user, huge_slide, island, monkeypatch):
     jobs, gate, work = user.bench.segment.slide_jobs, threading.Event(), ChunkWorker.__call__
-    image, done = user.open(huge_slide), []
+    image = user.open(huge_slide)
     user.go_to(user.bench.segment)
     user.click(jobs.slide_button)
 
-    def held_after_one(worker, chunk):
-        if sum(done) > 30:
+    def held(worker, chunk):
+        found = work(worker, chunk)
+        if found[0] > 30:
             gate.wait(60)
-        done.append((found := work(worker, chunk))[0])
         return found
 
-    monkeypatch.setattr(ChunkWorker, "__call__", held_after_one)
+    monkeypatch.setattr(ChunkWorker, "__call__", held)
     user.click(jobs.start_button, wait=False)
     growing = jobs.growing_layer
-    user.qtbot.waitUntil(lambda: bool(np.asarray(growing.data[-1]).any()), timeout=60_000)
+    user.qtbot.waitUntil(lambda: bool(np.asarray(growing.data[-1]).any()), timeout=30_000)
     so_far = np.asarray(growing.data[0][ISLAND.slices])
     assert ss.metrics.precision(island.labels, so_far) > 0.85
     user.camera.center = (0, 0)

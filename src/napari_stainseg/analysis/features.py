@@ -11,8 +11,7 @@ from napari_stainseg.analysis.deep import Pooling, describe
 from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS, signal_of
 from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.errors import ImageError, OptionError
-from napari_stainseg.io import nucleus_table
-from napari_stainseg.io.nucleus_table import Columns
+from napari_stainseg.io.morphometry import Columns, measure
 from napari_stainseg.io.runs import Runs, box_of, by_id, moments, whole_nuclei
 from napari_stainseg.pixels import check_size
 from napari_stainseg.progress import Progress, silent, track
@@ -86,7 +85,7 @@ class Features(Record):
     def _of_nuclei(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
         labels, slide = specimen.labels, specimen.slide if self.kind == "basic" else None
         for runs in whole_nuclei(labels.planes[0], labels.region.top, labels.region.left, progress):
-            table = nucleus_table.measure(runs, labels.mpp, slide)
+            table = measure(runs, labels.mpp, slide)
             if self.kind == "basic":
                 yield table
                 continue

@@ -70,7 +70,7 @@ def stains(
 ) -> None:
     """Print an image's stain vectors, and draw each stain and the tissue mask."""
     from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.io.pictures import check_picture_path, write_picture
+    from napari_stainseg.io.pictures import write_picture
     from napari_stainseg.normalization.fitting import estimate_stains
     from napari_stainseg.normalization.registry import DEFAULT_METHOD, make_normalizer
     from napari_stainseg.pixels import check_size
@@ -88,7 +88,7 @@ def stains(
     views = stain_views(slide, found)
     for name in (*views, "tissue"):
         check_not_an_input(out / f"{name}.png", source)
-        check_picture_path(out / f"{name}.png", overwrite=overwrite)
+        check_writable(out / f"{name}.png", overwrite=overwrite)
     for name, view in views.items():
         write_picture(out / f"{name}.png", view.read(box), mpp=slide.mpp, overwrite=overwrite)
     mask = tissue_view(slide).planes[0].read(box)[..., None].repeat(3, axis=2) * 255

@@ -6,16 +6,16 @@ import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import cycle
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import shapely
 from pydantic_core import from_json, to_json
 
+from napari_stainseg.color.palette import class_colors
 from napari_stainseg.errors import TooLargeError
-from napari_stainseg.io.polygons import Traced
+from napari_stainseg.io.polygons import Outlines, Traced
 
 ID_MEASUREMENT = "Nucleus ID"
 RECORD_KEY = "napari_stainseg"
@@ -28,25 +28,6 @@ _OPENING = b'{"type":"FeatureCollection","' + RECORD_KEY.encode() + b'":'
 _FEATURES = b',"features":['
 # QuPath refuses a classification that has a name but no color.
 _CLASSIFICATION = {"name": "Nucleus", "color": [0, 200, 110]}
-
-
-_OKABE_ITO = (
-    *((230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66)),
-    *((0, 114, 178), (213, 94, 0), (204, 121, 167), (255, 255, 255)),
-)
-
-
-def class_colors(names: Iterable[str]) -> dict[str, tuple[int, int, int]]:
-    """Give classes, in order of name, RGB colors that color-blind people tell apart."""
-    return dict(zip(sorted(set(names)), cycle(_OKABE_ITO), strict=False))
-
-
-class Outlines(NamedTuple):
-    """A file's shapely outlines, their ids, and our record if it has one."""
-
-    shapes: list[Any]
-    ids: list[int]
-    record: dict[str, Any]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The size and shape of nuclei. An outline goes through the midpoints of its pixels' edges."""
+"""The basic features of nuclei. An outline goes through the midpoints of its pixels' edges."""
 
 from typing import Any
 
@@ -6,10 +6,40 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from napari_stainseg.io.runs import Runs
+from napari_stainseg.io.channels import intensities
+from napari_stainseg.io.runs import Runs, by_id, moments
+from napari_stainseg.io.slide import Slide
+
+Columns = dict[str, NDArray[Any]]
 
 _MAX_BOX = 1 << 24
 _DIAGONAL = 0.5**0.5
+
+
+def measure(runs: Runs, mpp: float | None, slide: Slide | None = None) -> Columns:
+    """Return each id's place, size and shape, and with a slide its intensities.
+
+    Lengths are in microns, or in pixels if their size is unknown. The axes are those of the
+    ellipse with the same second moments.
+    """
+    runs, ends = by_id(runs)
+    area, row, column, down, across, both = moments(runs, ends)
+    perimeter, enclosed, diameter = outline_measures(runs, ends)
+    major, minor = ellipse_axes(down, across, both)
+    unit, size = ("px", 1) if mpp is None else ("um", mpp)
+    figures = {
+        f"x_{unit}": column * size,
+        f"y_{unit}": row * size,
+        f"area_{unit}2": area * size**2,
+        f"perimeter_{unit}": perimeter * size,
+        f"max_diameter_{unit}": diameter * size,
+        f"major_axis_{unit}": major * size,
+        f"minor_axis_{unit}": minor * size,
+        "eccentricity": np.sqrt(1 - (minor / major) ** 2),
+        "circularity": 4 * np.pi * enclosed / perimeter**2,
+        **(intensities(runs, ends, slide) if slide else {}),
+    }
+    return {"id": runs[ends[:-1], 0], **{name: each.round(4) for name, each in figures.items()}}
 
 
 def ellipse_axes(down: Any, across: Any, both: Any) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from napari_stainseg.errors import OptionError, TooLargeError
-from napari_stainseg.files import PathLike, atomic_write, check_writable
+from napari_stainseg.files import PathLike, atomic_write
 from napari_stainseg.io.planes import ArrayPlane
 from napari_stainseg.io.records import RECORD_KEY, parse_record
 from napari_stainseg.io.slide import Slide, plausible_mpp
@@ -49,13 +49,6 @@ def open_picture(path: Path) -> Slide:
     return Slide([ArrayPlane(pixels)], mpp=mpp, is_rgb=is_rgb, record=record)
 
 
-def check_picture_path(path: PathLike, *, overwrite: bool) -> None:
-    """Refuse a name that `write_picture` would."""
-    if Path(path).suffix.lower() not in PICTURE_SUFFIXES:
-        raise OptionError(f"{path}: end a picture's name with {', '.join(PICTURE_SUFFIXES)}.")
-    check_writable(path, overwrite=overwrite)
-
-
 def write_picture(
     path: PathLike,
     rgb: Rgb,
@@ -68,7 +61,8 @@ def write_picture(
 
     PNG and TIFF also keep the `record`.
     """
-    check_picture_path(path, overwrite=overwrite)
+    if Path(path).suffix.lower() not in PICTURE_SUFFIXES:
+        raise OptionError(f"{path}: end a picture's name with {', '.join(PICTURE_SUFFIXES)}.")
     suffix = Path(path).suffix.lower()
     with atomic_write(path, overwrite=overwrite) as temporary:
         if suffix in (".tif", ".tiff"):

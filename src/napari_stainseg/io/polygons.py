@@ -29,6 +29,14 @@ class Traced(NamedTuple):
     polygons: list[list[Ring]]
 
 
+class Outlines(NamedTuple):
+    """A file's shapely outlines, their ids, and our record if it has one."""
+
+    shapes: list[Any]
+    ids: list[int]
+    record: dict[str, Any]
+
+
 def trace(runs: Runs) -> Iterator[Traced]:
     """Outline each id of the runs. Rings are closed, and shells turn as GeoJSON asks."""
     runs, ends = by_id(runs)

@@ -10,8 +10,8 @@ from xml.sax.saxutils import quoteattr
 import shapely
 
 from napari_stainseg.errors import FileError, TooLargeError
-from napari_stainseg.io.geojson import RECORD_KEY, Outlines
-from napari_stainseg.io.polygons import Traced
+from napari_stainseg.io.geojson import RECORD_KEY
+from napari_stainseg.io.polygons import Outlines, Traced
 
 MAX_DEPTH = 32
 

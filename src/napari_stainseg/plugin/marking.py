@@ -12,8 +12,8 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_stainseg.analysis.classifier import Classifier
 from napari_stainseg.analysis.marks import Mark, learn_marks, rows_marked
+from napari_stainseg.color.palette import class_colors
 from napari_stainseg.errors import OptionError
-from napari_stainseg.io.geojson import class_colors
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import action_button, ask_to_open, column, narrow_combo, row
 from napari_stainseg.plugin.derived_layers import DerivedLayers

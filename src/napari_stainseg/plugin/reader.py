@@ -6,36 +6,31 @@ from pathlib import Path
 from typing import Any
 
 import napari
-import numpy as np
 from napari.layers import Image
 
 from napari_stainseg.files import PathLike, is_zarr
-from napari_stainseg.io.corrections import Corrections
-from napari_stainseg.io.label_image import LabelImage
 from napari_stainseg.io.labels import holds_outlines, open_corrections, open_labels
-from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, read_nucleus_table
+from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES
 from napari_stainseg.io.opening import open_slide, slide_name
 from napari_stainseg.io.records import LABELS_FORMAT, recorded_region
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.plugin.editing import Editing
+from napari_stainseg.plugin.layer_data import (
+    LayerData,
+    labels_layer,
+    scale_settings,
+    slide_layer,
+    table_layer,
+)
 from napari_stainseg.plugin.layers import (
-    EDITING_KEY,
     LABELS_KEY,
     PATH_KEY,
     SLIDE_KEY,
     is_rgb_image,
-    nucleus_colors,
     pixel_size,
     placement,
     slide_of,
 )
 from napari_stainseg.progress import Progress, silent
-from napari_stainseg.region import Region
 
-LayerData = tuple[Any, dict[str, Any], str]
-
-_EDITABLE_PIXELS = 16_000_000
-"""Smaller labels are loaded, so that they can be painted. Larger ones stay a lazy pyramid."""
 _SIGNATURES = {".csv": b"id,x_", ".xml": b"Annotations", ".parquet": b"PAR1"}
 """Suffixes that other readers want too, and what is near the start of the files that we read."""
 
@@ -87,7 +82,7 @@ def read_layer(
     """Open a file as a lazy layer, in its place, scaled in microns where that is known."""
     name = slide_name(path)
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
-        return _table_layer(path, name)
+        return table_layer(path, name)
     if holds_outlines(path):
         return labels_layer(open_labels(path, scan_origin=scan_origin), name, progress)
     slide = open_slide(path)
@@ -102,50 +97,3 @@ def read_layer(
     settings |= scale_settings(slide.mpp, recorded_region(slide.record, slide.shape))
     settings.setdefault("metadata", {})[PATH_KEY] = Path(path).absolute()
     return data, settings, kind
-
-
-def slide_layer(slide: Slide, name: str) -> LayerData:
-    """Describe a slide's layer. The channels of one that is not RGB get a layer each."""
-    multiscale = len(slide.levels) > 1
-    settings: dict[str, Any] = {"name": name, "multiscale": multiscale, **scale_settings(slide.mpp)}
-    if slide.is_rgb:
-        settings |= {"rgb": True, "contrast_limits": (0, 255), "metadata": {SLIDE_KEY: slide}}
-    elif len(slide.shape) == 3:
-        settings["channel_axis"] = 2
-    return slide.levels if multiscale else slide.levels[0], settings, "image"
-
-
-def labels_layer(
-    source: LabelImage | Corrections, name: str, progress: Progress = silent
-) -> LayerData:
-    """Describe a Labels layer, which keeps its corrections if it is given any."""
-    labels = source.result if isinstance(source, Corrections) else source
-    metadata: dict[str, Any] = {LABELS_KEY: labels}
-    settings = {"name": name, "colormap": nucleus_colors(), "metadata": metadata}
-    settings |= scale_settings(labels.mpp, labels.region)
-    pyramid = labels.as_slide() if labels.region.area > _EDITABLE_PIXELS else None
-    if pyramid:
-        pyramid.load_overview(progress)
-        settings["multiscale"] = True
-    if isinstance(source, Corrections):
-        metadata[EDITING_KEY] = editing = Editing(
-            source, pyramid, labels.provenance.get("slide", "")
-        )
-        return editing.data(), settings, "labels"
-    return pyramid.levels if pyramid else labels.read().copy(), settings, "labels"
-
-
-def _table_layer(path: PathLike, name: str) -> LayerData:
-    columns = read_nucleus_table(path)
-    unit = "um" if "x_um" in columns else "px"
-    centers = np.column_stack([columns[f"y_{unit}"], columns[f"x_{unit}"]])
-    settings = {"name": name, "features": columns, "size": 2 if unit == "um" else 8}
-    return centers, settings | ({"units": "micrometer"} if unit == "um" else {}), "points"
-
-
-def scale_settings(mpp: float | None, region: Region | None = None) -> dict[str, Any]:
-    """Return the layer settings for a pixel size and a place on the slide."""
-    settings: dict[str, Any] = {} if mpp is None else {"scale": (mpp, mpp), "units": "micrometer"}
-    if region:
-        settings["translate"] = region.top * (mpp or 1), region.left * (mpp or 1)
-    return settings

@@ -14,7 +14,8 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_stainseg.errors import OptionError
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import action_button, column, plain_tooltip, row, text_label
-from napari_stainseg.plugin.reader import LayerData, read_layer
+from napari_stainseg.plugin.layer_data import LayerData
+from napari_stainseg.plugin.reader import read_layer
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.plugin.shapes import drawn_area
 from napari_stainseg.progress import Progress, portion

@@ -17,8 +17,9 @@ from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import LayerChooser, action_button, ask_to_open, row, scrolling
 from napari_stainseg.plugin.dock import Dock
 from napari_stainseg.plugin.export_tab import ExportTab
+from napari_stainseg.plugin.layer_data import LayerData
 from napari_stainseg.plugin.normalize_tab import NormalizeTab
-from napari_stainseg.plugin.reader import LayerData, laid_over, read_layer, scan_origin_of
+from napari_stainseg.plugin.reader import laid_over, read_layer, scan_origin_of
 from napari_stainseg.plugin.references_tab import ReferencesTab
 from napari_stainseg.plugin.segment_tab import SegmentTab
 from napari_stainseg.progress import Progress

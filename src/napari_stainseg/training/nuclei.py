@@ -47,20 +47,8 @@ def train(
     mpp: float | None = None,
     table: PathLike | None = None,
     validation: float = 0.2,
-    architecture: str = "nucleus-net",
-    widths: Sequence[int] | None = None,
-    network_options: Mapping[str, Any] | None = None,
-    start_from: PathLike | None = None,
-    normalizer: str | None = None,
-    normalizer_options: Mapping[str, Any] | None = None,
-    reference: Any = None,
-    augmentations: Sequence[str] = DEFAULT_AUGMENTATIONS,
-    thresholds: Mapping[str, Any] | None = None,
-    credit: str = "",
-    device: str = "auto",
-    overwrite: bool = False,
     progress: Progress = silent,
-    **schedule: Any,
+    **settings: Any,
 ) -> Trained:
     """Train a nuclei model. Called again after a kill, it goes on from its checkpoint.
 
@@ -91,25 +79,12 @@ def train(
         Fields of `Thresholds` to store, in place of choosing them on the validation images.
     credit
         Whose data it is, and its license, for the model's provenance.
-    **schedule
-        `steps` (24,000, or 1,000 to fine-tune), `batch`, `crop`, `rate` and `seed`.
+    steps, batch, crop, rate, seed
+        The schedule: by default 24,000 steps, or 1,000 to fine-tune.
+    device, overwrite
+        As in the other functions.
     """
-    plan = Plan.of(
-        out,
-        architecture=architecture,
-        widths=widths,
-        network_options=network_options,
-        start_from=start_from,
-        normalizer=normalizer,
-        normalizer_options=normalizer_options,
-        reference=reference,
-        augmentations=augmentations,
-        thresholds=thresholds,
-        credit=credit,
-        device=device,
-        overwrite=overwrite,
-        **schedule,
-    )
+    plan = Plan.of(out, **settings)
     files = split(find_labelled(images, labels, table, mpp), validation, plan.schedule.seed)
     read = [each.read() for each in track([*files[0], *files[1]], portion(progress, 0, 0.01))]
     taught, held_out = read[: len(files[0])], read[len(files[0]) :]
@@ -150,7 +125,7 @@ class Plan:
         overwrite: bool = False,
         **schedule: Any,
     ) -> "Plan":
-        """Take the arguments of `train`."""
+        """Take the settings of `train`."""
         check_model_path(out)
         Run.check_writable(out, overwrite=overwrite)
         choose_device(device)

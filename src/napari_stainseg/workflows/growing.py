@@ -38,7 +38,7 @@ class GrowingResult:
             box = self.own_frame(cell).scaled(1 / _HELD_STEP) & Region.covering(self._held.shape)
             held = self._held[box.slices]
             np.maximum(
-                held, painted(thinned(self.runs(cell), _HELD_STEP), box), held, casting="unsafe"
+                held, painted(thinned(self.runs(cell), _HELD_STEP), box).astype(np.uint8), out=held
             )
             self._waiting.remove(cell)
             self.done.append(cell)

@@ -14,7 +14,8 @@ from napari_stainseg.analysis.fluorescence import measurable_slide
 from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.errors import ImageError, OptionError, StainSegError
 from napari_stainseg.files import PathLike, atomic_write, is_zarr
-from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, Columns, write_columns
+from napari_stainseg.io.morphometry import Columns
+from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, write_columns
 from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
 from napari_stainseg.io.pairing import pair_files
 from napari_stainseg.progress import Progress, portion, silent
