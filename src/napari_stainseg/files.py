@@ -35,8 +35,7 @@ def check_writable(path: PathLike, *, overwrite: bool) -> None:
         )
     if Path(path, JOURNAL_NAME).is_file():
         raise OutputExistsError(
-            f"{path} holds corrections, so it is never replaced. Choose another name, "
-            f"or delete its {JOURNAL_NAME} to give them up."
+            f"{path} holds corrections, so it is never replaced. Choose another name."
         )
     if not overwrite and os.path.lexists(path):
         raise OutputExistsError(

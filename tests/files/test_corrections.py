@@ -57,6 +57,26 @@ def test_a_nucleus_deleted_at_the_edge_of_a_view_stays_deleted(sample, tmp_path)
     assert np.array_equal(found, np.where(sample.labels == 40, 0, sample.labels))
 
 
+def test_touching_up_a_cut_nucleus_keeps_the_rest_of_it(sample, tmp_path):
+    path, (row, column) = tmp_path / "journal.jsonl", np.argwhere(sample.labels == 40)[0]
+    view, expected = ss.Region(0, 0, row + 4, 512), sample.labels.copy()
+    expected[row - 1, column] = 40
+    corrections_of(sample.labels[view.slices], path).record(view, expected[view.slices], view)
+    assert same_nuclei(corrections_of(sample.labels, path).labels().read(), expected)
+
+
+def test_a_journal_absorbs_undos_in_their_order(sample):
+    first, second = corrections_of(sample.labels, None), Journal()
+    for _ in range(3):
+        first.approve(WHOLE)
+    first.journal.undo(2)
+    second.absorb(first.journal)
+    for name in ("edits", "undone"):
+        assert [each.key for each in getattr(second, name)] == [
+            each.key for each in getattr(first.journal, name)
+        ]
+
+
 def test_a_crash_at_any_byte_loses_only_the_edit_being_written(sample, tmp_path):
     corrections = corrections_of(sample.labels, path := tmp_path / "journal.jsonl")
     ends = []

@@ -6,7 +6,7 @@ from helpers import ISLAND, same_nuclei
 from napari.layers import Layer
 from PIL import Image
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QMessageBox
 from skimage.measure import regionprops
 
 import napari_stainseg as ss
@@ -150,6 +150,11 @@ def test_views_and_whole_slides_share_their_corrections(user, tmp_path):
     delete(copy, first)
     assert not copy.data[*first]
     assert present() == [True, False, False]
+
+    tab.nuclei.choose(view)
+    user.monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    user.click(tab.correcting.discard_button)
+    assert present() == [True, True, True]
 
 
 def test_nuclei_and_truth_stay_with_their_slide(user, sample, tmp_path):

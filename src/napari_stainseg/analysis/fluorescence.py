@@ -17,14 +17,17 @@ _PROBES, _PROBE_SIDE = 25, 256
 _EMPTY_RANGE = 8
 
 
-def measurable_slide(image: Any, channel: int | None = None) -> Slide:
-    """Open any image. RGB is fluorescence if it is all grey, is dark, or has a `channel`."""
+def measurable_slide(image: Any, channel: int | None = None, signal: str | None = None) -> Slide:
+    """Open any image. RGB is fluorescence if it is all grey, is dark, or has a `channel`.
+
+    With the `signal` 'brightfield' it never is.
+    """
     is_array = hasattr(image, "dtype")
     if is_array and (image.ndim == 2 or image.shape[-1] == 2 or channel):
         pixels = image if hasattr(image, "chunks") else np.asarray(image)
         return Slide([ArrayPlane(pixels)], is_rgb=False)
     slide = as_slide(image)
-    if not slide.is_rgb:
+    if not slide.is_rgb or signal == "brightfield":
         return slide
     kept = slice(3) if channel else _lit_channels(slide)
     if kept is None:
@@ -51,7 +54,13 @@ def _lit_channels(slide: Slide) -> int | slice | None:
     if not (is_grey and len(boxes) == 1) and not _is_dark([slide.read(box) for box in boxes]):
         return None
     lit = np.flatnonzero(np.ptp(stored, axis=1) > min(_EMPTY_RANGE, stored.max() / 30))
-    return 0 if is_grey else int(lit[0]) if len(lit) == 1 else slice(3)
+    return (
+        0
+        if is_grey and (len(lit) or len(boxes) == 1)
+        else int(lit[0])
+        if len(lit) == 1
+        else slice(3)
+    )
 
 
 def _is_dark(parts: list[Rgb]) -> bool:

@@ -35,9 +35,16 @@ class Specimen:
     channel: int | None = None
 
     @classmethod
-    def of(cls, image: Any, labels: Any, mpp: float | None, channel: int | None = None) -> Self:
+    def of(
+        cls,
+        image: Any,
+        labels: Any,
+        mpp: float | None,
+        channel: int | None = None,
+        signal: str | None = None,
+    ) -> Self:
         """Take a path, a `Slide` or an array, and a path, a `LabelImage` or an array."""
-        slide = measurable_slide(image, channel)
+        slide = measurable_slide(image, channel, signal)
         if isinstance(labels, str | os.PathLike):
             frame = slide.bounds if holds_outlines(labels) else None
             path, labels = labels, open_labels(labels, region=frame, scan_origin=slide.scan_origin)

@@ -19,6 +19,7 @@ _Harmonize = Annotated[
     bool, Option("--harmonize", help="Resize all images to the smallest mean nucleus.")
 ]
 _Channel = Annotated[int | None, Option(help="The fluorescence channel of the nuclei, from 1.")]
+_Brightfield = Annotated[bool, Option("--brightfield", help="It is H&E, however dark it is.")]
 _BinWidth = Annotated[float | None, Option(help="For pathomics.", show_default="25 grey levels")]
 _Network = Annotated[
     str | None, Option(help="For deep: a Hugging Face id or a folder.", show_default="ResNet-50")
@@ -39,6 +40,7 @@ def measure(
         float | None, Option(help="Resize each image to this mean nucleus area, in pixels.")
     ] = None,
     channel: _Channel = None,
+    brightfield: _Brightfield = False,
     bin_width: _BinWidth = None,
     network: _Network = None,
     pooling: _Pooling = None,
@@ -54,6 +56,7 @@ def measure(
     options = shared.given(per=per, nucleus_area=nucleus_area, channel=channel, bin_width=bin_width)
     options |= shared.given(network=network, pooling=pooling, crop=crop)
     options |= {"harmonize": harmonize, "model": model, "device": device, "overwrite": overwrite}
+    options["signal"] = "brightfield" if brightfield else None
     with progress_bar("Measuring") as progress:
         measuring.measure(
             image, labels, mpp, features.lower(), out=out, progress=progress, **options
@@ -97,6 +100,7 @@ def classify(
     seed: int = 0,
     harmonize: _Harmonize = False,
     channel: _Channel = None,
+    brightfield: _Brightfield = False,
     bin_width: _BinWidth = None,
     network: _Network = None,
     pooling: _Pooling = None,
@@ -134,6 +138,7 @@ def classify(
     )
     options |= shared.given(channel=channel, bin_width=bin_width, network=network, pooling=pooling)
     options |= shared.given(crop=crop, harmonize=harmonize, device=device, overwrite=overwrite)
+    options["signal"] = "brightfield" if brightfield else None
     with progress_bar("Training") as progress:
         trained = classifying.learn_classes(
             inputs, features.lower(), out=out, progress=progress, **options

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
 from napari_stainseg.errors import NoTissueError
-from napari_stainseg.files import check_not_an_input
+from napari_stainseg.files import check_not_an_input, check_writable
 
 
 def references(
@@ -30,7 +30,6 @@ def references(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Rank references for some slides, and say why the poor ones are poor."""
-    from napari_stainseg.files import check_writable
     from napari_stainseg.normalization.choosing import rank_references
     from napari_stainseg.normalization.reference import Reference
     from napari_stainseg.workflows.scores import figure_text
@@ -106,7 +105,6 @@ def stain_classifier(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Train Khan's pixel classifier, for '--method khan --option classifier=FILE'."""
-    from napari_stainseg.files import check_writable
     from napari_stainseg.io.opening import SLIDE_SUFFIXES
     from napari_stainseg.io.pairing import pair_files
     from napari_stainseg.normalization.stain_classifier import StainClassifier

@@ -87,7 +87,7 @@ def train(
             table=table,
             validation=validation,
             architecture=architecture,
-            widths=widths.split(",") if widths else None,  # type: ignore[arg-type]
+            widths=widths.split(",") if widths else None,
             network_options=shared.parse_options(network_options),
             start_from=start_from,
             normalizer=normalizer,

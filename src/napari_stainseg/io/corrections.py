@@ -12,7 +12,7 @@ from napari_stainseg.errors import TooLargeError
 from napari_stainseg.io.journal import Edit, Journal
 from napari_stainseg.io.label_image import NUCLEUS_REACH, LabelImage
 from napari_stainseg.io.planes import Plane
-from napari_stainseg.io.runs import NO_RUNS, Runs, painted, runs_of, thinned, touching
+from napari_stainseg.io.runs import NO_RUNS, Runs, box_of, painted, runs_of, thinned, touching
 from napari_stainseg.pixels import Labels, as_labels
 from napari_stainseg.region import Region
 
@@ -66,6 +66,7 @@ class Corrections:
         self._last_id = _highest_id(result)
         self._applied: dict[str, Edit] = {}
         self._displaced: dict[Region, Ids] = {}
+        self._rests: dict[Region, Runs] = {}
         self.update()
 
     @property
@@ -120,7 +121,7 @@ class Corrections:
             return False
         claims, stumps = _claims(edits.values(), region), list(_stumps(edits.values(), region))
         for cell in _cells(_claims(changed, region), _CELL):
-            self._displaced[cell] = self._covered(claims, stumps, cell)
+            self._displaced[cell], self._rests[cell] = self._covered(claims, stumps, cell)
         self._applied = edits
         displaced = np.unique(np.concatenate([np.zeros(0, np.int32), *self._displaced.values()]))
         self.overlay = Overlay(displaced, self._drawn())
@@ -139,20 +140,32 @@ class Corrections:
             if label >= first and label - first + 1 in edit.added[:, 0]
         )
 
-    def _covered(self, claims: Runs, stumps: list[Runs], cell: Region) -> Ids:
-        """Return the result's ids in a cell of which edits cover half, or that hold a stump."""
+    def _covered(self, claims: Runs, stumps: list["_Stump"], cell: Region) -> tuple[Ids, Runs]:
+        """Return the result's ids in a cell that give way, and what of them edits could not see."""
         box = cell.grown(NUCLEUS_REACH) & self.result.region
         labels = self.result.read(box)
         under = np.where(painted(claims[touching(claims, box)], box) > 0, labels, 0)
         ids = np.setdiff1d(under[(cell & box).within(box)], [0]).astype(np.int32)
         gone = [ids[2 * _areas(under, ids) >= _areas(labels, ids)]]
-        for stump in (each for each in stumps if touching(each, cell).any()):
-            found, counts = np.unique(labels[painted(stump, box) > 0], return_counts=True)
-            gone.append(found[(found > 0) & (2 * counts > counts.sum())])
-        return np.concatenate(gone)
+        rests = [NO_RUNS]
+        for edit, stump in (each for each in stumps if touching(each.runs, cell).any()):
+            if not (label := _majority(labels[inside := painted(stump, box) > 0])):
+                continue
+            gone.append(np.array([label], np.int32))
+            # Unless the stump was deleted, the rest of its nucleus joins what was drawn there.
+            if (drawn := painted(edit.added, box)[inside]).any():
+                rest = np.where(
+                    labels == label,
+                    self._first_id(edit) - 1 + np.bincount(drawn[drawn > 0]).argmax(),
+                    0,
+                )
+                rest[(edit.view & box).within(box)] = 0
+                rests.append(runs_of(rest.astype(np.int32), box.top, box.left))
+        return np.concatenate(gone), np.concatenate(rests)
 
     def _drawn(self) -> Runs:
-        region, parts, gone = self.result.region, [NO_RUNS], []
+        region, gone = self.result.region, []
+        parts = [np.unique(np.concatenate([NO_RUNS, *self._rests.values()]), axis=0)]
         for edit in self._applied.values():
             parts.append(edit.added + np.array([self._first_id(edit) - 1, 0, 0, 0], np.int32))
             known = (each for each in edit.dropped if each[0] in self._applied)
@@ -169,15 +182,24 @@ def _claims(edits: Iterable[Edit], region: Region) -> Runs:
     return runs
 
 
-def _stumps(edits: Iterable[Edit], region: Region) -> Iterator[Runs]:
-    """Yield the cleared nuclei that their view's edge cut, and of which more may be seen later."""
-    for edit in edits:
-        _, rows, starts, stops = edit.cleared.T
-        view = edit.view
-        is_cut = (rows == view.top) | (rows == view.bottom - 1)
-        is_cut |= (starts == view.left) | (stops == view.right)
-        for label in np.unique(edit.cleared[is_cut, 0]) if (view & region).area else ():
-            yield edit.cleared[edit.cleared[:, 0] == label]
+class _Stump(NamedTuple):
+    """A cleared nucleus that its view's edge cut, and of which a later result may have more."""
+
+    edit: Edit
+    runs: Runs
+
+
+def _stumps(edits: Iterable[Edit], region: Region) -> Iterator[_Stump]:
+    for edit in (each for each in edits if (each.view & region).area):
+        for label in np.unique(edit.cleared[:, 0]):
+            box = box_of(runs := edit.cleared[edit.cleared[:, 0] == label])
+            if box & edit.view == box != box & edit.view.grown(-1):
+                yield _Stump(edit, runs)
+
+
+def _majority(labels: Labels) -> int:
+    ids, counts = np.unique(labels, return_counts=True)
+    return int(ids[2 * counts > len(labels)].sum())
 
 
 def _cells(runs: Runs, side: int) -> list[Region]:

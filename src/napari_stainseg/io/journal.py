@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import astuple
 from pathlib import Path
@@ -85,15 +86,16 @@ class Journal:
         self.undone: tuple[Edit, ...] = ()
         self.offsets: dict[str, int] = {}
         self.drawn = 0
-        self._turns: dict[str, tuple[Edit, int]] = {}
+        self._turns: Counter[str] = Counter()
+        self._history: list[tuple[Edit, int]] = []
 
     def add(self, *edits: Edit) -> None:
         """Put edits in force."""
         self._append([edit.as_json() for edit in edits])
 
-    def undo(self) -> None:
-        """Take back the last edit, if there is one."""
-        self._append([{"undo": edit.key} for edit in self.edits[-1:]])
+    def undo(self, count: int = 1) -> None:
+        """Take back the last edits, as far as there are any."""
+        self._append([{"undo": edit.key} for edit in self.edits[::-1][:count]])
 
     def redo(self) -> None:
         """Repeat the edit that was last taken back, if nothing was edited since."""
@@ -103,11 +105,10 @@ class Journal:
         """Repeat what another journal has done or undone more often than this one."""
         with _LOCK:
             self.catch_up()
-            lines = []
-            for key, (edit, turns) in other._turns.items():
-                for turn in range(self._turns.get(key, (edit, 0))[1], turns):
-                    lines.append({"undo": key} if turn % 2 else edit.as_json())
-            self._append(lines)
+            missing = [each for each in other._history if each[1] >= self._turns[each[0].key]]
+            self._append(
+                [{"undo": edit.key} if turn % 2 else edit.as_json() for edit, turn in missing]
+            )
 
     def catch_up(self) -> None:
         """Read the lines that another window wrote. One that a crash cut short is ignored."""
@@ -155,7 +156,8 @@ class Journal:
             if ((key := line["undo" if is_undo else "key"]) in edits) != is_undo:
                 continue  # two windows did the same
             edit = edits.pop(key) if is_undo else Edit.from_json(line)
-            self._turns[key] = edit, self._turns.get(key, (edit, 0))[1] + 1
+            self._history.append((edit, self._turns[key]))
+            self._turns[key] += 1
             if is_undo:
                 undone.append(edit)
                 continue

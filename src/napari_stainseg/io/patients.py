@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_HEADING = re.compile(r"(patient|case|subject)s?[\W_]*(id|no|nr|number|code|name)?\W*")
+_HEADING = re.compile(
+    r"(bcr_)?(patient|case|subject)s?[\W_]*(submitter_)?(id|no|nr|number|(bar)?code|name)?\W*"
+)
 
 
 def patient_column(headings: Iterable[str]) -> str:

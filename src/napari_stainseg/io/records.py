@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictInt
 
-from napari_stainseg.errors import FileError
+from napari_stainseg.errors import FileError, OptionError
 from napari_stainseg.io.slide import MPP_RANGE
 from napari_stainseg.region import Region
 
@@ -55,7 +55,12 @@ def make_record(
     """Return the JSON values to store. The format comes first, so that it is found quickly."""
     own = {"format": kind, "version": VERSION, "region": astuple(region), "mpp": mpp}
     own["scan_origin"] = scan_origin
-    return own | (provenance or {}) | own
+    record = own | (provenance or {}) | own
+    try:
+        checked_record(json.loads(json.dumps(record)))
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"That place or provenance could not be read back. {error}") from None
+    return record
 
 
 def parse_record(text: object) -> dict[str, Any]:

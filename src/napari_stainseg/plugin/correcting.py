@@ -1,6 +1,6 @@
 """The tools that add, delete, split and merge nuclei."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,17 @@ from qtpy.QtGui import QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QButtonGroup, QPushButton, QWidget
 
 from napari_stainseg.errors import OptionError
+from napari_stainseg.io.journal import Edit
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.canvas import Cover
-from napari_stainseg.plugin.controls import LayerChooser, action_button, column, row, text_label
+from napari_stainseg.plugin.controls import (
+    LayerChooser,
+    action_button,
+    column,
+    confirm,
+    row,
+    text_label,
+)
 from napari_stainseg.plugin.editing import Editing
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.region import Region
@@ -28,7 +36,6 @@ _TOOLS = {
     "merge": ("W", "Drag from one nucleus into another"),
 }
 _LEFT_BUTTON = 1
-_ELSEWHERE = "The last correction is elsewhere on the slide. Segment that view first."
 
 
 class Correcting(QWidget):
@@ -53,8 +60,9 @@ class Correcting(QWidget):
         self.approve_button = button_for(
             "View is right", "Mark the view as reviewed, so that a model can learn it", self.approve
         )
+        self.discard_button = button_for("Undo all…", "On the whole slide", self.discard)
         self.note = text_label()
-        history = row(self.undo_button, self.redo_button, self.approve_button)
+        history = row(self.undo_button, self.redo_button, self.discard_button, self.approve_button)
         self.setLayout(column(row(*self.buttons.values()), history, self.note))
 
         self._viewer.mouse_drag_callbacks.append(self._on_drag)
@@ -85,22 +93,37 @@ class Correcting(QWidget):
             self.describe()
 
     def undo(self) -> None:
-        """Take back the last correction, unless it is nowhere on this layer."""
-        corrections = self._editing().corrections
-        if not corrections.edits or corrections.edits[-1].key != corrections.journal.edits[-1].key:
-            raise OptionError(_ELSEWHERE if corrections.journal.edits else "Nothing to undo.")
-        corrections.journal.undo()
+        """Take back the last correction."""
+        journal = self._editing().corrections.journal
+        self._require_here(journal.edits, "undo")
+        journal.undo()
         self.catch_up()
 
     def redo(self) -> None:
         """Repeat the correction that was last taken back."""
-        corrections = self._editing().corrections
-        if not (undone := corrections.journal.undone):
-            raise OptionError("Nothing to redo.")
-        if not (undone[-1].view & corrections.result.region).area:
-            raise OptionError(_ELSEWHERE)
-        corrections.journal.redo()
+        journal = self._editing().corrections.journal
+        self._require_here(journal.undone, "redo")
+        journal.redo()
         self.catch_up()
+
+    def _require_here(self, edits: Sequence[Edit], verb: str) -> None:
+        """Refuse to change what cannot be seen, and go to where it is."""
+        if not edits:
+            raise OptionError(f"Nothing to {verb}.")
+        view, region = edits[-1].view, self._editing().corrections.result.region
+        if not (view & region).area:
+            middle = np.add(
+                (view.top - region.top, view.left - region.left), np.divide(view.shape, 2)
+            )
+            layers.look_at(self._viewer, self._layer(), middle, min(view.shape))
+            raise OptionError(f"That correction was made here. Segment this view to {verb} it.")
+
+    def discard(self) -> None:
+        """Take back all of the slide's corrections, if the user is sure."""
+        journal = self._editing().corrections.journal
+        if confirm(self, f"Take back all {len(journal.edits):,} corrections of this slide?"):
+            journal.undo(len(journal.edits))
+            self.catch_up()
 
     def approve(self) -> None:
         """Mark the view as reviewed."""
@@ -129,7 +152,7 @@ class Correcting(QWidget):
         if self.tool != _PAN:
             lines.append(f"{_TOOLS[self.tool][1]}. Drag with the right button to pan.")
         if editing and (count := len(editing.corrections.edits)):
-            kept = "saved" if editing.corrections.journal.path else "kept until you export"
+            kept = "saved" if editing.corrections.journal.path else "not saved: export to keep"
             lines.append(f"{count:,} correction{'s' * (count > 1)}, {kept}.")
         self.note.setText("\n".join(lines))
         self.note.setVisible(bool(lines))
@@ -160,11 +183,7 @@ class Correcting(QWidget):
             self._attach(event.value)
 
     def _attach(self, layer: Labels) -> None:
-        editing, others = layer.metadata.get(layers.EDITING_KEY), self._viewer.layers
-        is_duplicate = any(
-            each.metadata.get(layers.EDITING_KEY) is editing for each in others if each is not layer
-        )
-        if editing and is_duplicate and not layer.multiscale:  # what is done to it is its own
+        if (editing := layer.metadata.get(layers.EDITING_KEY)) and not editing.is_of(layer):
             layer.metadata = layer.metadata | {layers.EDITING_KEY: None}
         layer.events.paint.connect(self._on_painted)
         layer.events.mode.connect(self._put_down)

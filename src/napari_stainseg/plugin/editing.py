@@ -24,6 +24,7 @@ class Editing:
     corrections: Corrections
     pyramid: Slide | None = None
     slide_key: str = ""
+    _shown: Any = None
 
     @classmethod
     def of(cls, layer: Labels) -> "Editing":
@@ -32,14 +33,21 @@ class Editing:
             stored = layers.current_labels(layer)
             plain = label_image(np.array(layer.data), layers.pixel_size(layer))
             result = dataclasses.replace(stored, planes=plain.planes) if stored else plain
-            layer.metadata[layers.EDITING_KEY] = cls(Corrections(result, Journal()))
+            layer.metadata[layers.EDITING_KEY] = cls(
+                Corrections(result, Journal()), _shown=layer.data
+            )
         return layer.metadata[layers.EDITING_KEY]
 
     def data(self) -> Any:
         """Return what the layer should show: an array to paint on, or a lazy pyramid."""
         if self.pyramid is None:
-            return self.corrections.labels().read().copy()
+            self._shown = self.corrections.labels().read().copy()
+            return self._shown
         return Slide(self.corrections.levels(self.pyramid.planes), is_rgb=False).levels
+
+    def is_of(self, layer: Labels) -> bool:
+        """Tell the layer itself from a duplicate, which has its metadata and other pixels."""
+        return self.pyramid is not None or layer.data is self._shown
 
     def show_in(self, layer: Labels) -> None:
         """Bring a layer up to date."""

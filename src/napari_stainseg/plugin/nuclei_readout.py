@@ -79,7 +79,7 @@ class NucleiReadout(QWidget):
         truth_row = row("Truth", self.truth, self.load_button, stretch=self.truth)
         self.setLayout(column(truth_row, self.dice, self.others, self.note, self.errors))
 
-        session.image_changed.connect(self.truth.refresh)
+        session.image_changed.connect(self._on_image_changed)
         self.truth.chosen.connect(self._on_truth_chosen)
         nuclei.chosen.connect(self._watch)
         self._on_truth_chosen(self.truth.layer)
@@ -109,8 +109,15 @@ class NucleiReadout(QWidget):
         for path in ask_to_open(self, "Load the truth", READABLE_SUFFIXES)[:1]:
             self.load_truth(path)
 
+    def _on_image_changed(self) -> None:
+        self.truth.refresh()
+        self._on_truth_chosen(self.truth.layer)
+
     def _on_truth_chosen(self, truth: Labels | None) -> None:
-        image = self._session.image
+        image, last = self._session.image, self._session.truth
+        # A mask that is put aside on its own image was perhaps chosen by mistake.
+        if last is not None and self._session.is_on_image(last) and not _is_ours(last):
+            last.metadata.pop(layers.OWNER_KEY, None)
         if truth is not None and image is not None:
             truth.metadata.update(layers.owned_by(image))
             if _was_never_placed(truth, image):
@@ -177,6 +184,10 @@ class NucleiReadout(QWidget):
             style = {"colormap": _ERROR_COLORS, "opacity": 0.8}
             wanted["Missed and extra"] = Labels, verdict.errors, style, where
         self._errors.show(wanted)
+
+
+def _is_ours(layer: Labels) -> bool:
+    return layers.RESULT_KEY in layer.metadata or layers.TRUTH_KEY in layer.metadata
 
 
 def _was_never_placed(truth: Labels, image: Image) -> bool:

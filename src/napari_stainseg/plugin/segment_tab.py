@@ -190,6 +190,9 @@ class SegmentTab(QWidget):
         # napari's brush starts on 1, which would join what is painted to that nucleus.
         nuclei.selected_label = int(data.max()) + 1
         self._latest = image, nuclei
+        if image is not self._session.image:
+            nuclei.visible = False
+            return
         self.nuclei.choose(nuclei)
         self.views.refresh()
         self.correcting.describe()

@@ -18,6 +18,7 @@ from napari_stainseg.plugin.jobs import Job, explain
 from napari_stainseg.region import Region
 from napari_stainseg.workflows.evaluation import PlacedTruth
 from napari_stainseg.workflows.gallery import Entry
+from napari_stainseg.workflows.library import slide_key
 from napari_stainseg.workflows.recipe import Recipe
 
 
@@ -136,8 +137,16 @@ class Session(QObject):
 
     def is_on_image(self, layer: Labels) -> bool:
         """Tell a layer that is not known to be of another image than the chosen one."""
-        own = {} if self.image is None else layers.owned_by(self.image)
-        return all(layer.metadata.get(key, value) == value for key, value in own.items())
+        if self.image is None:
+            return True
+        if owner := layer.metadata.get(layers.OWNER_KEY):
+            return owner == layers.owned_by(self.image)[layers.OWNER_KEY]
+        stored = layer.metadata.get(layers.LABELS_KEY)
+        if not (key := stored and stored.provenance.get("slide")):
+            return True
+        images = filter(layers.is_rgb_image, self.viewer.layers)
+        owners = [image for image in images if slide_key(self.slide(image)) == key]
+        return not owners or self.image in owners
 
     def require_image(self) -> Image:
         """Return the chosen image, or say how to get one."""

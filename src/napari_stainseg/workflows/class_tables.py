@@ -93,13 +93,14 @@ def _name_column(rows: list[Row], sources: list[Source], table: PathLike) -> str
 
 
 def _with_guessed_patients(examples: list[Example]) -> list[Example]:
-    """Guess from all names together, or class by class where the first word is just the class."""
+    """Guess from all names together, or within a class whose names all start with one word."""
     stems, members = [_stem(each.source.name) for each in examples], defaultdict(list)
     for index, each in enumerate(examples):
         members[each.name].append(index)
     patients = dict(enumerate(guess_patients(stems)))
-    if any(len({patients[index] for index in own}) < 2 for own in members.values()):
-        for own in members.values():
+    for own in members.values():
+        first, *others = {patients[index] for index in own}
+        if not others and first.isalpha():
             patients |= zip(own, guess_patients([stems[index] for index in own]), strict=True)
     return [each._replace(patient=patients[index]) for index, each in enumerate(examples)]
 

@@ -81,12 +81,13 @@ def adopt_result(slide: Slide, store: Path) -> None:
 
 def share_corrections(key: str) -> None:
     """Make the corrections of a slide and of each of its results the same."""
-    own, others = _journal_in(home() / "slides" / key), list(map(_journal_in, _results(key)))
-    for other in others:
-        other.catch_up()
-        own.absorb(other)
-    for other in others:
-        other.absorb(own)
+    own, stores = _journal_in(home() / "slides" / key), _results(key)
+    for store in stores * 2:  # the second round hands on what the first has gathered
+        # One that is damaged or read-only says so when it is opened or corrected.
+        with suppress(StainSegError):
+            (other := _journal_in(store)).catch_up()
+            own.absorb(other)
+            other.absorb(own)
 
 
 @lru_cache(maxsize=64)

@@ -33,9 +33,10 @@ class Source:
     name: str = ""
     model: PathLike = "default"
 
-    def open(self, channel: int | None, device: str) -> Specimen:
+    def open(self, features: Features, device: str) -> Specimen:
         """Open both, naming the image in any error."""
-        slide, labels = measurable_slide(self.image, channel), self.labels
+        kind = features.channel, features.signal
+        slide, labels = measurable_slide(self.image, *kind), self.labels
         if labels is None:
             if not slide.is_rgb and self.model == "default":
                 raise ImageError(
@@ -45,7 +46,7 @@ class Source:
             from napari_stainseg.segmentation.pipeline import segment
 
             labels = segment(self.image, self.mpp, self.model, device)
-        return Specimen.of(slide, labels, self.mpp, channel)
+        return Specimen.of(slide, labels, self.mpp, *kind)
 
 
 def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> list[Source]:
@@ -76,7 +77,7 @@ def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> 
 
 def harmonized(features: Features, sources: Sequence[Source], device: str) -> Features:
     """Set the nuclei's size to the smallest mean of any image, as the pathomics paper does."""
-    areas = [each.open(features.channel, device).mean_area() for each in sources]
+    areas = [each.open(features, device).mean_area() for each in sources]
     if np.isnan(areas).all():
         raise ImageError("There are no nuclei to measure.")
     return features.replace(nucleus_area=max(float(np.nanmin(areas)), 4))
@@ -94,7 +95,7 @@ def rows_of(
     for index, source in enumerate(sources):
         share = portion(progress, index / len(sources), (index + 1) / len(sources))
         try:
-            for part in features.of(source.open(features.channel, device), device, share):
+            for part in features.of(source.open(features, device), device, share):
                 if (columns := columns or list(part)) != list(part):
                     raise ImageError(
                         "It is not measured like those before it. Keep brightfield and "
@@ -156,7 +157,7 @@ def measure(
         Resize the images so that their nuclei are as large, on average, as the smallest image's.
     **options
         The other fields of `Features`: `per`, `channel`, `nucleus_area`, `bin_width`, `network`,
-        `pooling` and `crop`.
+        `pooling`, `crop` and `signal`.
     """
     if out and Path(out).suffix.lower() not in TABLE_SUFFIXES:
         raise OptionError(f"{out}: end a table's name with {' or '.join(TABLE_SUFFIXES)}.")
