@@ -43,15 +43,16 @@ FINISH := $(TRAIN) --from checkpoints/base.safetensors --thresholds nucleus=0.55
 MEMBER := $(FINISH) --steps 4000 --rate 0.004 --augment geometry,blood,artifacts,scanner
 MEMBERS := default histogram reinhard khan macenko cyclegan
 
-PAPERS := unet3 cnn3 darc
-
-models: $(patsubst %,checkpoints/%.safetensors,default ensemble $(PAPERS))
+models: $(patsubst %,checkpoints/%.safetensors,default ensemble unet3 cnn3 darc)
 
 SIZE.unet3 := --widths 16,32,64,128 --steps 5000
 SIZE.cnn3 := --widths 16,32,32,96 --network-option dropout=0 --steps 3000
-SIZE.darc := --widths 16,16,32,64,64 --steps 3500
-$(PAPERS:%=checkpoints/%.safetensors): checkpoints/%.safetensors: | .venv/installed
-	$(TRAIN) --architecture $* $(SIZE.$*) --augment geometry,stain,artifacts,scanner --out $@
+SIZE.darc-base := --widths 16,16,32,64,64 --steps 3500
+$(patsubst %,checkpoints/%.safetensors,unet3 cnn3 darc-base): checkpoints/%.safetensors: | .venv/installed
+	$(TRAIN) --architecture $(*:-base=) $(SIZE.$*) --augment geometry,stain,artifacts,scanner --out $@
+
+checkpoints/darc.safetensors: | checkpoints/darc-base.safetensors
+	$(TRAIN) --from $| --steps 5000 --rate 0.003 --seed 1 --augment geometry,stain,scanner --out $@
 
 checkpoints/base.safetensors: | .venv/installed
 	$(TRAIN) --augment geometry,stain,artifacts,scanner --out $@

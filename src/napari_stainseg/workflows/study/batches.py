@@ -5,6 +5,8 @@ matches them is agreement, and not accuracy.
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from napari_stainseg import metrics
 from napari_stainseg.analysis.tissue_classes import Scribbles, TissueClassifier, TissueReference
 from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.spaces import to_density
+from napari_stainseg.errors import ImageError, NoTissueError
 from napari_stainseg.io.opening import find_files, open_slide
 from napari_stainseg.pixels import Labels, Rgb
 from napari_stainseg.segmentation.pipeline import segment
@@ -41,7 +44,9 @@ def cross_batch(space: Workspace) -> dict[str, Any]:
     files = [each for images in found.values() for each in images]
 
     def work() -> dict[str, Any]:
-        batches = {name: [_read(space, each) for each in images] for name, images in found.items()}
+        batches = {name: list(_usable(space, images)) for name, images in found.items()}
+        if empty := [name for name, images in batches.items() if not images]:
+            raise ImageError(f"No image of the batch '{empty[0]}' shows two tissue classes.")
         rows, seconds = [], {}
         for method in study.tissue_normalizers:
             for taught, batch in batches.items():
@@ -87,15 +92,22 @@ def _files(space: Workspace, images: ImageSet) -> list[Any]:
     return find_files(space.root / each for each in images.images)
 
 
-def _read(space: Workspace, file: Any) -> _Image:
+def _usable(space: Workspace, files: list[Any]) -> Iterator[_Image]:
+    """Leave out the images in which fewer than two classes are found, such as bare glass."""
+    for file in files:
+        pixels, true, mpp = _read(space, file)
+        nuclei = segment(pixels, mpp, device=space.device)
+        with suppress(ImageError, NoTissueError):
+            scribbles = model_scribbles(pixels, nuclei)
+            yield _Image(pixels, true, scribbles.label(pixels), TissueReference.of(pixels, scribbles))
+
+
+def _read(space: Workspace, file: Any) -> tuple[Rgb, Labels | None, float | None]:
     if isinstance(file, Path):
-        slide, true = open_slide(file), None
-        pixels, mpp = slide.read(), slide.mpp or space.study.mpp
-    else:
-        example = file.read()
-        pixels, true, mpp = example.image, example.labels, example.mpp
-    scribbles = model_scribbles(pixels, segment(pixels, mpp, device=space.device))
-    return _Image(pixels, true, scribbles.label(pixels), TissueReference.of(pixels, scribbles))
+        slide = open_slide(file)
+        return slide.read(), None, slide.mpp or space.study.mpp
+    example = file.read()
+    return example.image, example.labels, example.mpp
 
 
 def _judged(classifier: TissueClassifier, image: _Image) -> tuple[float, float]:

@@ -5,6 +5,7 @@ Images go by their numbers, so none of it names a patient.
 
 import base64
 import io
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -60,7 +61,7 @@ class Report:
         """Add a panel for each title, with each name's mean and interval."""
         names = list(next(iter(panels.values())))
         with rc_context(_AS_TEXT):
-            figure = Figure((2 + 2.4 * len(panels), 1 + 0.25 * len(names)), layout="constrained")
+            figure = Figure((1 + 0.07 * max(map(len, names)) + 2.6 * len(panels), 1 + 0.25 * len(names)), layout="constrained")
             row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
             for axes, (title, intervals) in zip(row, panels.items(), strict=True):
                 means = [each.mean for each in intervals.values()]
@@ -76,9 +77,9 @@ class Report:
         columns = min(len(tiles), 5)
         rows = -(-len(tiles) // columns)
         with rc_context(_AS_TEXT):
-            figure = Figure((2.3 * columns, 2.5 * rows), layout="constrained")
+            figure = Figure((2.3 * columns, 2.8 * rows), layout="constrained")
             for index, (title, pixels) in enumerate(tiles.items(), start=1):
-                axes = figure.add_subplot(rows, columns, index, title=title)
+                axes = figure.add_subplot(rows, columns, index, title=textwrap.fill(title, 26))
                 axes.imshow(pixels)
                 axes.set_axis_off()
             self._embed(figure, "jpeg", "An example tile with each arm's outlines")
