@@ -14,7 +14,7 @@ run: .venv/installed
 
 test: .venv/installed
 	@sh .ci/screen-packages virtual
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

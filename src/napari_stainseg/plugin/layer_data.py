@@ -21,6 +21,8 @@ from napari_stainseg.region import Region
 
 LayerData = tuple[Any, dict[str, Any], str]
 
+UNCACHED = {"cache": False}
+"""napari would keep every view that was ever seen, up to a quarter of the computer's memory."""
 _EDITABLE_PIXELS = 16_000_000
 """Smaller labels are loaded, so that they can be painted. Larger ones stay a lazy pyramid."""
 
@@ -29,6 +31,7 @@ def slide_layer(slide: Slide, name: str) -> LayerData:
     """Describe a slide's layer. The channels of one that is not RGB get a layer each."""
     multiscale = len(slide.levels) > 1
     settings: dict[str, Any] = {"name": name, "multiscale": multiscale, **scale_settings(slide.mpp)}
+    settings |= UNCACHED
     if slide.is_rgb:
         settings |= {"rgb": True, "contrast_limits": (0, 255), "metadata": {SLIDE_KEY: slide}}
     elif len(slide.shape) == 3:
@@ -43,7 +46,7 @@ def labels_layer(
     labels = source.result if isinstance(source, Corrections) else source
     metadata: dict[str, Any] = {LABELS_KEY: labels}
     settings = {"name": name, "colormap": nucleus_colors(), "metadata": metadata}
-    settings |= scale_settings(labels.mpp, labels.region)
+    settings |= scale_settings(labels.mpp, labels.region) | UNCACHED
     pyramid = labels.as_slide() if labels.region.area > _EDITABLE_PIXELS else None
     if pyramid:
         pyramid.load_overview(progress)

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_stainseg.errors import OptionError
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import action_button, column, plain_tooltip, row, text_label
-from napari_stainseg.plugin.layer_data import LayerData
+from napari_stainseg.plugin.layer_data import UNCACHED, LayerData
 from napari_stainseg.plugin.reader import read_layer
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.plugin.shapes import drawn_area
@@ -166,9 +166,9 @@ class SlideJobs(QWidget):
             self._growing.pyramid.levels,
             name="Nuclei so far",
             multiscale=True,
-            cache=False,
             colormap=layers.nucleus_colors(),
             metadata={layers.VIEW_KEY: "growing"},
+            **UNCACHED,
             **layers.placement(image, (job.worker.region.top, job.worker.region.left)),
         )
         self.job.start(run, partial(self._show, image))

@@ -11,11 +11,13 @@ from napari_stainseg.normalization.fitting import estimate_stains
 from napari_stainseg.normalization.registry import DEFAULT_METHOD
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import action_button, row
+from napari_stainseg.plugin.layer_data import UNCACHED
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.progress import Progress
 from napari_stainseg.workflows.scores import method_title
 from napari_stainseg.workflows.stain_views import describe_stains, stain_views, tissue_view
 
+_TISSUE_COLORS = {1: "lime", None: "transparent"}
 _Views = tuple[dict[str, Slide], str]
 """Layers to add by name, and what to say of them."""
 
@@ -94,7 +96,7 @@ class StainLayers(QWidget):
             for layer in list(self._viewer.layers):
                 if layer.metadata.get(layers.VIEW_KEY) == (name, image.unique_id):
                     self._viewer.layers.remove(layer)
-            add = self._viewer.add_labels
+            add = partial(self._viewer.add_labels, colormap=_TISSUE_COLORS, opacity=0.4)
             if view.is_rgb:
                 add = partial(self._viewer.add_image, rgb=True, contrast_limits=(0, 255))
             multiscale = len(view.levels) > 1
@@ -104,10 +106,6 @@ class StainLayers(QWidget):
                 multiscale=multiscale,
                 metadata={layers.VIEW_KEY: (name, image.unique_id), layers.SLIDE_KEY: view},
                 **layers.placement(image),
-                **(
-                    {}
-                    if view.is_rgb
-                    else {"colormap": {1: "lime", None: "transparent"}, "opacity": 0.4}
-                ),
+                **UNCACHED,
             )
         self._session.say(message)

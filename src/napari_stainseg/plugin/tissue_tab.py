@@ -21,6 +21,7 @@ from napari_stainseg.io.label_image import LabelImage
 from napari_stainseg.io.planes import ArrayPlane
 from napari_stainseg.plugin import layers
 from napari_stainseg.plugin.controls import action_button, ask_to_open, column, row, text_label
+from napari_stainseg.plugin.layer_data import UNCACHED
 from napari_stainseg.plugin.saving import Saver
 from napari_stainseg.plugin.session import Session
 from napari_stainseg.progress import Progress
@@ -197,6 +198,7 @@ class TissueTab(QWidget):
             colormap=_COLORS,
             opacity=0.6,
             metadata={layers.TISSUE_KEY: labels, layers.CLASSES_KEY: _NAMES},
+            **UNCACHED,
             **layers.placement(image, (labels.region.top, labels.region.left)),
         )
 

@@ -99,7 +99,9 @@ def _usable(space: Workspace, files: list[Any]) -> Iterator[_Image]:
         nuclei = segment(pixels, mpp, device=space.device)
         with suppress(ImageError, NoTissueError):
             scribbles = model_scribbles(pixels, nuclei)
-            yield _Image(pixels, true, scribbles.label(pixels), TissueReference.of(pixels, scribbles))
+            yield _Image(
+                pixels, true, scribbles.label(pixels), TissueReference.of(pixels, scribbles)
+            )
 
 
 def _read(space: Workspace, file: Any) -> tuple[Rgb, Labels | None, float | None]:

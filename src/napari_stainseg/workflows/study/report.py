@@ -61,7 +61,10 @@ class Report:
         """Add a panel for each title, with each name's mean and interval."""
         names = list(next(iter(panels.values())))
         with rc_context(_AS_TEXT):
-            figure = Figure((1 + 0.07 * max(map(len, names)) + 2.6 * len(panels), 1 + 0.25 * len(names)), layout="constrained")
+            figure = Figure(
+                (1 + 0.07 * max(map(len, names)) + 2.6 * len(panels), 1 + 0.25 * len(names)),
+                layout="constrained",
+            )
             row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
             for axes, (title, intervals) in zip(row, panels.items(), strict=True):
                 means = [each.mean for each in intervals.values()]
