@@ -21,7 +21,12 @@ def run(data: Path) -> None:
         slide = write_pyramid(Path(folder, "huge.tif"), images, (80_000, 100_000), TISSUE)
         (timings, megabytes), _ = in_new_process(_day, slide)
     rows = [
-        (what, f"{times[0]:.2f}", f"{later:.2f}" * bool(times[1:]), _target(what, later, limit))
+        (
+            what,
+            f"{times[0]:.2f}",
+            f"{later:.2f}" * bool(times[1:]),
+            _target(what, max(times) if "Stall" in what else later, limit),
+        )
         for what, limit, times in timings
         for later in [median(times[1:] or times)]
     ]

@@ -12,7 +12,7 @@ from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS, signal_of
 from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.errors import ImageError, OptionError
 from napari_stainseg.io.morphometry import Columns, measure
-from napari_stainseg.io.runs import Runs, box_of, by_id, moments, whole_nuclei
+from napari_stainseg.io.runs import NO_RUNS, Runs, box_of, by_id, moments, whole_nuclei
 from napari_stainseg.pixels import check_size
 from napari_stainseg.progress import Progress, silent, track
 from napari_stainseg.records import Record
@@ -84,7 +84,11 @@ class Features(Record):
 
     def _of_nuclei(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
         labels, slide = specimen.labels, specimen.slide if self.kind == "basic" else None
-        for runs in whole_nuclei(labels.planes[0], labels.region.top, labels.region.left, progress):
+        batches = whole_nuclei(labels.planes[0], labels.region.top, labels.region.left, progress)
+        if self.kind == "pathomics" and specimen.slide.bounds.area <= WHOLE_PIXELS:
+            # Such an image is filtered whole, so once must do.
+            batches = filter(len, [np.concatenate([NO_RUNS, *batches])])
+        for runs in batches:
             table = measure(runs, labels.mpp, slide)
             if self.kind == "basic":
                 yield table

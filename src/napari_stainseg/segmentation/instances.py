@@ -94,12 +94,22 @@ def _flood(labels: Labels, inside: NDArray[np.bool_], relief: Map) -> None:
             following[last[level]] = pixel
         last[level] = pixel
 
+    def is_free(pixel: int) -> bool:
+        return 0 <= pixel < ids.size and allowed[pixel] and not ids[pixel]
+
+    # Queues jump about in memory, so the inside of a core, which cannot spread, stays out of them.
     for pixel in range(ids.size):
-        if ids[pixel]:
-            if allowed[pixel]:
-                enqueue(pixel, height[pixel])
-            else:
-                ids[pixel] = 0
+        if not ids[pixel]:
+            continue
+        if not allowed[pixel]:
+            ids[pixel] = 0
+        elif (
+            is_free(pixel - 1)
+            or is_free(pixel + 1)
+            or is_free(pixel - columns)
+            or is_free(pixel + columns)
+        ):
+            enqueue(pixel, height[pixel])
     for level in range(255, -1, -1):
         while first[level] >= 0:
             pixel = first[level]
