@@ -94,7 +94,7 @@ screenshot: .venv/installed
 # The peers live apart: some are copyleft, and some pin old releases of torch.
 .venv-bench/installed: pyproject.toml benchmarks/peers.txt benchmarks/peers-no-deps.txt
 	test -x .venv-bench/bin/pip || $(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install '$(TORCH)' -e '.[qt]' -r benchmarks/peers.txt
+	.venv-bench/bin/python -m pip install '$(TORCH)' -e '.[qt,deep]' -r benchmarks/peers.txt
 	.venv-bench/bin/python -m pip install --no-deps -r benchmarks/peers-no-deps.txt
 	touch $@
 

@@ -7,12 +7,15 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
+from uuid import uuid4
 
 import numpy as np
 import tifffile
 from measuring import in_new_process, print_table, real_image, verdict
 
 import napari_stainseg as ss
+from napari_stainseg.analysis.features import Features
+from napari_stainseg.analysis.learning import Labelled, Learning, train_classifier
 from napari_stainseg.analysis.tissue_classes import TissueReference
 from napari_stainseg.workflows.comparison import Comparison
 from napari_stainseg.workflows.study.batches import model_scribbles
@@ -56,6 +59,24 @@ FEATURES = {
         lambda: ss.measure(_IMAGE, _LABELS, features="pathomics"),
         f"measure {_IMAGE} --labels {_LABELS} --features pathomics --out out.csv --overwrite",
     ),
+    "Deep features": (
+        lambda: ss.measure(_IMAGE, _LABELS, features="deep", per="piece"),
+        f"measure {_IMAGE} --labels {_LABELS} --features deep --per piece --out NEW.csv",
+    ),
+    "Classify nuclei": (
+        lambda: ss.classify("../classes.safetensors", _IMAGE, _LABELS),
+        f"classify {_IMAGE} --labels {_LABELS} --classifier ../classes.safetensors --out NEW.csv",
+    ),
+    "Run a recipe": (
+        lambda: ss.run(ss.Recipe(), [_IMAGE], out=uuid4().hex),
+        f"run ../recipe.json {_IMAGE} --out NEW",
+    ),
+    "Fine-tune, 24 steps": (
+        lambda: ss.train(
+            "images", "labels", f"{uuid4().hex}.safetensors", start_from="default", steps=24
+        ),
+        "train images labels --from default --steps 24 --out NEW.safetensors",
+    ),
     "Tissue classes": (
         lambda: ss.TissueClassifier.load("../tissue.json").classify(_IMAGE),
         f"tissue {_IMAGE} --classifier ../tissue.json --out out.png --overwrite",
@@ -83,6 +104,17 @@ def _write_inputs(data: Path, folder: Path, side: int) -> Path:
     ss.TissueClassifier(references=[reference] * 10).save(
         folder.parent / "tissue.json", overwrite=True
     )
+    ss.Recipe().save(folder.parent / "recipe.json", overwrite=True)
+    table = ss.measure(image, labels, 0.25)
+    classes = np.where(table["eccentricity"] > 0.7, "long", "round")
+    classifier = train_classifier(
+        Labelled.of(table, classes, table["id"], Features()), Learning(count=5)
+    )
+    classifier.save(folder.parent / "classes.safetensors", overwrite=True)
+    for name, rows in (("top", np.s_[: side // 2]), ("bottom", np.s_[side // 2 :])):
+        ss.write_labels(folder / f"labels/{name}.tif", labels[rows], 0.25)
+        (folder / "images").mkdir(exist_ok=True)
+        tifffile.imwrite(folder / f"images/{name}.tif", image[rows], **size)
     return folder
 
 
@@ -109,7 +141,7 @@ def _python(name: str, folders: list[Path]):
 
 def _shell(command: str, folder: Path) -> float:
     line, started = (
-        [Path(sys.executable).with_name("stainseg"), *command.split()],
+        [Path(sys.executable).with_name("stainseg"), *command.replace("NEW", uuid4().hex).split()],
         time.perf_counter(),
     )
     subprocess.run(line, cwd=folder, check=True, capture_output=True)
