@@ -1,5 +1,6 @@
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 import napari_stainseg as ss
 from napari_stainseg.io import masks
 from napari_stainseg.io.areas import read_area
+from napari_stainseg.io.polygons import OutlinePlane
 from napari_stainseg.io.tables import write_table
 
 SUFFIXES = [".png", ".TIF", ".geojson", ".geojson.gz", ".xml", ".ome.tif", ".ome.zarr"]
@@ -220,3 +222,13 @@ def test_outlines_saved_again_by_an_editor_still_open(sample, tmp_path):
     path.write_text(text[: text.index("\n", 2000) + 1], "utf-8")
     with pytest.raises(ss.FileError, match="damaged"):
         ss.read_labels(path)
+
+
+def test_threads_can_draw_one_outline_at_once():
+    """Were they to share one prepared geometry, GEOS would crash or answer wrongly."""
+    disc, region = shapely.Point(200, 200).buffer(180, 2000), ss.Region(0, 0, 400, 400)
+    plane = OutlinePlane([disc], [1], region)
+    with ThreadPoolExecutor(8) as pool:
+        area = sum(part.sum() for part in pool.map(plane.read, region.tiles(50)))
+    assert area == pytest.approx(np.pi * 180**2, rel=1e-3)
+    assert not shapely.is_prepared(disc)
