@@ -1,8 +1,13 @@
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+
+from napari_stainseg.cli.main import app
+from napari_stainseg.workflows.study.config import Study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,3 +33,13 @@ def test_links_lead_somewhere(page):
         if heading:
             text = (page.parent / target).read_text("utf-8").lower()
             assert f"# {heading.replace('-', ' ')}" in text, heading
+
+
+def test_the_commands_in_the_manual_are_accepted(tmp_path):
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    lines = re.findall(r"^stainseg (.*)", text, re.M)
+    assert len(lines) > 15
+    for name, *words in (shlex.split(line, comments=True) for line in lines):
+        get_command(app).commands[name].make_context(name, words)
+    (tmp_path / "ours.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.S)[1])
+    assert len(Study.load(tmp_path / "ours.toml").compare) == 2
