@@ -11,6 +11,7 @@ import numpy as np
 from measuring import best_seconds, print_table, real_image, verdict
 
 import napari_stainseg as ss
+from napari_stainseg.analysis.fluorescence import measurable_slide
 from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.analysis.tissue_classes import TissueReference
 from napari_stainseg.workflows.study.batches import model_scribbles
@@ -32,7 +33,8 @@ def run(data: Path) -> None:
 
 
 def _pyradiomics(data: Path, name: str, ids: list[int]) -> dict:
-    specimen = Specimen.of(*(data / each for each in CASES[name]), None)
+    picture, mask = (data / each for each in CASES[name])
+    specimen = Specimen.of(measurable_slide(picture), mask, None)
     image, labels = specimen.grey(specimen.slide.bounds), specimen.labels.read()
     with TemporaryDirectory() as folder:
         files = Path(folder, "in.npz"), Path(folder, "out.npz")

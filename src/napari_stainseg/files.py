@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +20,11 @@ PathLike = str | os.PathLike[str]
 
 JOURNAL_NAME = "corrections.jsonl"
 """The file, inside an OME-Zarr result, that holds the corrections made to it."""
+
+
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    """Take one path or several."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 def is_zarr(path: Path) -> bool:

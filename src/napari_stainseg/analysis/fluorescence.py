@@ -54,13 +54,9 @@ def _lit_channels(slide: Slide) -> int | slice | None:
     if not (is_grey and len(boxes) == 1) and not _is_dark([slide.read(box) for box in boxes]):
         return None
     lit = np.flatnonzero(np.ptp(stored, axis=1) > min(_EMPTY_RANGE, stored.max() / 30))
-    return (
-        0
-        if is_grey and (len(lit) or len(boxes) == 1)
-        else int(lit[0])
-        if len(lit) == 1
-        else slice(3)
-    )
+    if is_grey and (len(lit) or len(boxes) == 1):
+        return 0
+    return int(lit[0]) if len(lit) == 1 else slice(3)
 
 
 def _is_dark(parts: list[Rgb]) -> bool:

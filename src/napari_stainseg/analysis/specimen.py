@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS, measurable_slide
+from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS
 from napari_stainseg.errors import ImageError, OptionError
 from napari_stainseg.io.channels import channel_names, channel_values
 from napari_stainseg.io.label_image import LabelImage
@@ -35,16 +35,8 @@ class Specimen:
     channel: int | None = None
 
     @classmethod
-    def of(
-        cls,
-        image: Any,
-        labels: Any,
-        mpp: float | None,
-        channel: int | None = None,
-        signal: str | None = None,
-    ) -> Self:
-        """Take a path, a `Slide` or an array, and a path, a `LabelImage` or an array."""
-        slide = measurable_slide(image, channel, signal)
+    def of(cls, slide: Slide, labels: Any, mpp: float | None, channel: int | None = None) -> Self:
+        """Take a `measurable_slide`, and a path, a `LabelImage` or an array."""
         if isinstance(labels, str | os.PathLike):
             frame = slide.bounds if holds_outlines(labels) else None
             path, labels = labels, open_labels(labels, region=frame, scan_origin=slide.scan_origin)

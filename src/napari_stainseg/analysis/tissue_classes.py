@@ -210,7 +210,7 @@ class TissueClassifier(Document):
 
     def fit(self, source: Any) -> ColorRule:
         """Take the four steps on an array, a slide or a path, and return its own rule."""
-        sample = sample_colors(source, count_distinct=make_normalizer(self.method).needs_distinct)
+        sample = make_normalizer(self.method).sample(source)
         tally = np.zeros((len(TISSUE_CLASSES) + 1, len(probes := _probes(sample))))
         for rank, reference in enumerate(self.references):
             # A tie goes to the class of the better references.

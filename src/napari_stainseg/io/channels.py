@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from napari_stainseg.color.spaces import TYPICAL_WHITE, densities_of, density_table
 from napari_stainseg.color.stains import RUIFROK_STAINS, with_residual
-from napari_stainseg.io.runs import Runs
+from napari_stainseg.io.runs import Runs, box_of
 from napari_stainseg.io.slide import Slide
-from napari_stainseg.region import Region
 
 _DENSITIES = density_table(TYPICAL_WHITE)
 _UNMIX = np.linalg.inv(with_residual(RUIFROK_STAINS)).T[:2].astype(np.float32)
@@ -46,7 +45,7 @@ def intensities(runs: Runs, ends: NDArray[np.intp], slide: Slide) -> dict[str, N
     cells = runs[:, 1].astype(np.int64) // _CELL << 32 | runs[:, 2] // _CELL
     for cell in np.unique(cells):
         _, rows, starts, stops = runs[inside := cells == cell].T.astype(np.int64)
-        box, lengths = Region(rows.min(), starts.min(), rows.max() + 1, stops.max()), stops - starts
+        box, lengths = box_of(runs[inside]), stops - starts
         firsts = lengths.cumsum() - lengths
         offsets = (rows - box.top) * box.shape[1] + starts - box.left - firsts
         pixels = slide.planes[0].read(box).reshape(box.area, -1)

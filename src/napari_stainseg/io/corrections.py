@@ -119,8 +119,9 @@ class Corrections:
         changed = [(edits | self._applied)[key] for key in edits.keys() ^ self._applied.keys()]
         if not changed:
             return False
-        claims, stumps = _claims(edits.values(), region), list(_stumps(edits.values(), region))
+        claims = _claims(edits.values(), region)
         for cell in _cells(_claims(changed, region), _CELL):
+            stumps = list(_stumps(edits.values(), cell & region))
             self._displaced[cell], self._rests[cell] = self._covered(claims, stumps, cell)
         self._applied = edits
         displaced = np.unique(np.concatenate([np.zeros(0, np.int32), *self._displaced.values()]))

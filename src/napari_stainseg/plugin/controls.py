@@ -234,3 +234,14 @@ class LayerChooser(QComboBox):
         if kept not in self._choices:
             kept = next(filter(self._preferred, layers), self._choices[0])
         self.choose(next(filter(self._preferred, new), kept))
+
+
+def mask_chooser(
+    session: Session, accepts: Callable[[Layer], bool], **settings: Any
+) -> LayerChooser:
+    """Make a `LayerChooser` that leaves out other images' masks, and follows the chosen image."""
+    chooser = LayerChooser(
+        session.viewer, lambda layer: accepts(layer) and session.is_on_image(layer), **settings
+    )
+    session.image_changed.connect(chooser.refresh)
+    return chooser

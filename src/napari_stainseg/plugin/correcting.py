@@ -110,7 +110,7 @@ class Correcting(QWidget):
         """Refuse to change what cannot be seen, and go to where it is."""
         if not edits:
             raise OptionError(f"Nothing to {verb}.")
-        view, region = edits[-1].view, self._editing().corrections.result.region
+        view, region = edits[-1].view, Editing.of(self._layer()).corrections.result.region
         if not (view & region).area:
             middle = np.add(
                 (view.top - region.top, view.left - region.left), np.divide(view.shape, 2)

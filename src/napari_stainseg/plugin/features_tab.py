@@ -17,9 +17,9 @@ from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES
 from napari_stainseg.plugin import layers, masks
 from napari_stainseg.plugin.controls import (
     Fold,
-    LayerChooser,
     action_button,
     column,
+    mask_chooser,
     narrow_combo,
     row,
     text_label,
@@ -75,7 +75,6 @@ class FeaturesTab(QWidget):
             page=self,
         )
         self.nuclei.chosen.connect(self.forget)
-        session.image_changed.connect(self.nuclei.refresh)
         session.image_changed.connect(self.forget)
         self.job.busy_changed.connect(self.button.setDisabled)
         self.feature.currentIndexChanged.connect(self._color)
@@ -85,9 +84,9 @@ class FeaturesTab(QWidget):
 
     def _create_controls(self) -> None:
         session = self._session
-        self.nuclei = LayerChooser(
-            self._viewer,
-            lambda layer: layers.is_nuclei(layer) and session.is_on_image(layer),
+        self.nuclei = mask_chooser(
+            session,
+            layers.is_nuclei,
             tooltip="The Labels layer to measure",
             empty="Segment a view, or open a mask",
             preferred=layers.is_result,

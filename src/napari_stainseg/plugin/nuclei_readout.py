@@ -17,6 +17,7 @@ from napari_stainseg.plugin.controls import (
     check_box,
     column,
     debouncer,
+    mask_chooser,
     row,
     text_label,
 )
@@ -60,9 +61,9 @@ class NucleiReadout(QWidget):
         self.others, self.note = text_label(), text_label()
         for label in (self.dice, self.others):
             label.setToolTip(_SCORES)
-        self.truth = LayerChooser(
-            self._viewer,
-            lambda layer: layers.is_editable_mask(layer) and session.is_on_image(layer),
+        self.truth = mask_chooser(
+            session,
+            layers.is_editable_mask,
             tooltip="A single-scale Labels layer that holds the true nuclei",
             empty="None",
             optional=True,
@@ -110,7 +111,6 @@ class NucleiReadout(QWidget):
             self.load_truth(path)
 
     def _on_image_changed(self) -> None:
-        self.truth.refresh()
         self._on_truth_chosen(self.truth.layer)
 
     def _on_truth_chosen(self, truth: Labels | None) -> None:

@@ -12,11 +12,11 @@ from napari_stainseg.io.corrections import Corrections
 from napari_stainseg.plugin import layers, masks
 from napari_stainseg.plugin.controls import (
     Fold,
-    LayerChooser,
     action_button,
     check_box,
     column,
     debouncer,
+    mask_chooser,
     row,
 )
 from napari_stainseg.plugin.correcting import Correcting
@@ -54,15 +54,14 @@ class SegmentTab(QWidget):
             session, "Segment the view", "Find the nuclei that are on screen", self.segment_view
         )
         self.live = check_box("Live", "Segment again whenever the view moves", self._on_view_moved)
-        self.nuclei = LayerChooser(
-            self._viewer,
-            lambda layer: layers.is_nuclei(layer) and session.is_on_image(layer),
+        self.nuclei = mask_chooser(
+            session,
+            layers.is_nuclei,
             tooltip="The layer that is counted, scored and corrected",
             empty="Segment a view first",
             optional=True,
             preferred=layers.is_result,
         )
-        session.image_changed.connect(self.nuclei.refresh)
         self.views = ResultViews(session, self.nuclei)
         self.correcting = Correcting(session, self.nuclei)
         self.readout = NucleiReadout(session, self.nuclei)

@@ -1,6 +1,5 @@
 """Finding labelled images, and splitting them by patient."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_stainseg.errors import FileError, ImageError, OptionError, PixelSizeError
-from napari_stainseg.files import PathLike
+from napari_stainseg.files import PathLike, as_paths
 from napari_stainseg.io.labels import holds_outlines, open_labels, read_labels
 from napari_stainseg.io.opening import SLIDE_SUFFIXES, open_slide
 from napari_stainseg.io.pairing import pair_files
@@ -65,7 +64,7 @@ def find_labelled(
     roles: bool = True,
 ) -> list[Labelled]:
     """Pair folders by file name. A `table` may give each image's patient, mpp and role."""
-    image_folders, label_folders = _as_paths(images), _as_paths(labels)
+    image_folders, label_folders = as_paths(images), as_paths(labels)
     if len(image_folders) != len(label_folders):
         raise OptionError("Give one folder of labels for each folder of images.")
     pairs = [
@@ -119,10 +118,6 @@ def split(
         [each for each in found if each.patient not in held_out],
         [each for each in found if each.patient in held_out],
     )
-
-
-def _as_paths(folders: Folders) -> list[Path]:
-    return [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
 
 
 def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:

@@ -1,6 +1,5 @@
 """Classifying nuclei or images: from folders of examples to a validated classifier, and back."""
 
-import os
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
@@ -20,7 +19,7 @@ from napari_stainseg.analysis.learning import (
     train_classifier,
 )
 from napari_stainseg.errors import ImageError, OptionError
-from napari_stainseg.files import PathLike, check_writable
+from napari_stainseg.files import PathLike, as_paths, check_writable
 from napari_stainseg.io.tables import write_table
 from napari_stainseg.progress import Progress, portion, silent
 from napari_stainseg.workflows.class_tables import Example, by_folder, by_table
@@ -95,7 +94,7 @@ def learn_classes(
     chosen = Features(**{"kind": features, "per": "image"} | options)
     for name in OUTPUTS if out else ():
         check_writable(Path(out or "", name), overwrite=overwrite)
-    paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
+    paths = as_paths(folders)
     if table:
         sources = [each for path in paths for each in sources_of(path, labels, mpp, "default")]
         examples = by_table(sources, table, column, group)

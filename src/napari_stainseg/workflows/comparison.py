@@ -1,7 +1,6 @@
 """Several normalizers fitted on one slide, to be shown and scored side by side."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Self
 
 from napari_stainseg.color.sample import ColorSample
@@ -87,7 +86,7 @@ class Comparison:
             self._scores[name] = self.score(name, self._whole_tissue)
         return self._scores[name]
 
-    @cached_property
+    @property
     def _whole_tissue(self) -> Tissue:
         if Tissue not in self.slide.memo:
             self.slide.memo[Tissue] = self._tissue(None)

@@ -35,8 +35,7 @@ class Source:
 
     def open(self, features: Features, device: str) -> Specimen:
         """Open both, naming the image in any error."""
-        kind = features.channel, features.signal
-        slide, labels = measurable_slide(self.image, *kind), self.labels
+        slide, labels = measurable_slide(self.image, features.channel, features.signal), self.labels
         if labels is None:
             if not slide.is_rgb and self.model == "default":
                 raise ImageError(
@@ -45,8 +44,8 @@ class Source:
                 )
             from napari_stainseg.segmentation.pipeline import segment
 
-            labels = segment(self.image, self.mpp, self.model, device)
-        return Specimen.of(slide, labels, self.mpp, *kind)
+            labels = segment(slide if slide.is_rgb else self.image, self.mpp, self.model, device)
+        return Specimen.of(slide, labels, self.mpp, features.channel)
 
 
 def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> list[Source]:
@@ -101,7 +100,8 @@ def rows_of(
                         "It is not measured like those before it. Keep brightfield and "
                         "fluorescence apart, and give a pixel size for all images or for none."
                     )
-                rows, _ = len(next(iter(part.values()))), empty.pop(index, None)
+                empty.pop(index, None)
+                rows = len(next(iter(part.values())))
                 yield index, ({"image": np.full(rows, source.name)} if source.name else {}) | part
         except StainSegError as error:
             if source.name and source.name not in str(error):
