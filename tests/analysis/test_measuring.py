@@ -109,6 +109,13 @@ def test_a_binary_array_is_separate_nuclei_and_an_empty_image_keeps_its_row(tmp_
     }
 
 
+def test_expecting_brightfield_refuses_fluorescence_and_only_the_option_overrides(sample):
+    blue = (sample.labels > 0)[..., None] * np.uint8([0, 0, 200])
+    with pytest.raises(ss.ImageError, match="cannot be compared with brightfield"):
+        ss.measure(blue, sample.labels, signal="brightfield")
+    assert "hematoxylin_mean" in ss.measure(blue, sample.labels, brightfield=True)
+
+
 def test_harmonizing_makes_nuclei_as_large_as_the_smallest_images(sample, tmp_path):
     for name, zoom in (("a", 1), ("b", 2)):
         for kind, pixels in (("images", sample.image), ("labels", sample.labels.astype(np.uint16))):

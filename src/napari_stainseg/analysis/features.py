@@ -39,6 +39,7 @@ class Features(Record):
     network: str = Field("microsoft/resnet-50", description="A Hugging Face id, or a folder")
     pooling: Pooling = "average"
     crop: int = Field(64, ge=32, le=1024, description="The side, in pixels, around each nucleus")
+    brightfield: bool = Field(False, description="Take RGB for H&E, however dark it is")
     signal: str | None = Field(None, description="The only kind of image that is accepted")
     pixel_size: float | None = Field(
         None, gt=0, description="Microns to resample to, where features are in pixels"

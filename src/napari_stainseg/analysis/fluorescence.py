@@ -17,17 +17,17 @@ _PROBES, _PROBE_SIDE = 25, 256
 _EMPTY_RANGE = 8
 
 
-def measurable_slide(image: Any, channel: int | None = None, signal: str | None = None) -> Slide:
+def measurable_slide(image: Any, channel: int | None = None, brightfield: bool = False) -> Slide:
     """Open any image. RGB is fluorescence if it is all grey, is dark, or has a `channel`.
 
-    With the `signal` 'brightfield' it never is.
+    With `brightfield` it never is.
     """
     is_array = hasattr(image, "dtype")
     if is_array and (image.ndim == 2 or image.shape[-1] == 2 or channel):
         pixels = image if hasattr(image, "chunks") else np.asarray(image)
         return Slide([ArrayPlane(pixels)], is_rgb=False)
     slide = as_slide(image)
-    if not slide.is_rgb or signal == "brightfield":
+    if not slide.is_rgb or brightfield:
         return slide
     kept = slice(3) if channel else _lit_channels(slide)
     if kept is None:

@@ -56,7 +56,7 @@ def measure(
     options = shared.given(per=per, nucleus_area=nucleus_area, channel=channel, bin_width=bin_width)
     options |= shared.given(network=network, pooling=pooling, crop=crop)
     options |= {"harmonize": harmonize, "model": model, "device": device, "overwrite": overwrite}
-    options["signal"] = "brightfield" if brightfield else None
+    options["brightfield"] = brightfield
     with progress_bar("Measuring") as progress:
         measuring.measure(
             image, labels, mpp, features.lower(), out=out, progress=progress, **options
@@ -138,7 +138,7 @@ def classify(
     )
     options |= shared.given(channel=channel, bin_width=bin_width, network=network, pooling=pooling)
     options |= shared.given(crop=crop, harmonize=harmonize, device=device, overwrite=overwrite)
-    options["signal"] = "brightfield" if brightfield else None
+    options["brightfield"] = brightfield
     with progress_bar("Training") as progress:
         trained = classifying.learn_classes(
             inputs, features.lower(), out=out, progress=progress, **options

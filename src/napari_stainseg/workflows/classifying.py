@@ -120,7 +120,7 @@ def _pinned(features: Features, examples: Sequence[Example]) -> Features:
     """Record the examples' kind of image and usual pixel size, which later images must match."""
     sizes: list[float] = []
     for source, _, _ in examples:
-        slide = measurable_slide(source.image, features.channel, features.signal)
+        slide = measurable_slide(source.image, features.channel, features.brightfield)
         features = features.replace(signal=features.signal or signal_of(slide))
         sizes += filter(None, [source.mpp or slide.mpp])
     return features.replace(pixel_size=median_low(sizes) if sizes else None)

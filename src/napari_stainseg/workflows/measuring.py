@@ -35,7 +35,8 @@ class Source:
 
     def open(self, features: Features, device: str) -> Specimen:
         """Open both, naming the image in any error."""
-        slide, labels = measurable_slide(self.image, features.channel, features.signal), self.labels
+        slide = measurable_slide(self.image, features.channel, features.brightfield)
+        labels = self.labels
         if labels is None:
             if not slide.is_rgb and self.model == "default":
                 raise ImageError(
@@ -157,7 +158,7 @@ def measure(
         Resize the images so that their nuclei are as large, on average, as the smallest image's.
     **options
         The other fields of `Features`: `per`, `channel`, `nucleus_area`, `bin_width`, `network`,
-        `pooling`, `crop` and `signal`.
+        `pooling`, `crop` and `brightfield`.
     """
     if out and Path(out).suffix.lower() not in TABLE_SUFFIXES:
         raise OptionError(f"{out}: end a table's name with {' or '.join(TABLE_SUFFIXES)}.")
