@@ -5,13 +5,13 @@ contributions:
   commands:
     - id: napari-stainseg.workbench
       title: Open the Workbench
-      python_name: napari_stainseg.plugin.workbench:Workbench
+      python_name: napari_stainseg.plugin.workbench.dock:Workbench
     - id: napari-stainseg.analysis
       title: Measure and classify nuclei and tissue
-      python_name: napari_stainseg.plugin.analysis_dock:AnalysisDock
+      python_name: napari_stainseg.plugin.analysis.dock:AnalysisDock
     - id: napari-stainseg.training
       title: Open the Training dock
-      python_name: napari_stainseg.plugin.training_dock:TrainingDock
+      python_name: napari_stainseg.plugin.training.dock:TrainingDock
     - id: napari-stainseg.compare
       title: Compare stain normalizers
       python_name: napari_stainseg.plugin.commands:compare

@@ -11,10 +11,10 @@ import numpy as np
 from measuring import best_seconds, print_table, real_image, verdict
 
 import napari_stainseg as ss
-from napari_stainseg.analysis.fluorescence import measurable_slide
 from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.analysis.tissue_classes import TissueReference
-from napari_stainseg.workflows.study.batches import model_scribbles
+from napari_stainseg.slides.fluorescence import measurable_slide
+from napari_stainseg.study.batches import model_scribbles
 
 HERE = Path(__file__).parent
 CASES = {

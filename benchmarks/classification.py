@@ -8,7 +8,7 @@ from measuring import print_table
 
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.analysis.learning import Learning, cross_validate
-from napari_stainseg.progress import silent
+from napari_stainseg.core.progress import silent
 from napari_stainseg.workflows.class_tables import Example
 from napari_stainseg.workflows.classifying import labelled_features
 from napari_stainseg.workflows.measuring import harmonized, sources_of

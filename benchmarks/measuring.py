@@ -14,8 +14,8 @@ import numpy as np
 import tifffile
 
 import napari_stainseg as ss
+from napari_stainseg.core.tasks import map_ahead
 from napari_stainseg.normalization.registry import make_normalizers
-from napari_stainseg.tasks import map_ahead
 
 TILE = 512
 CLASSICAL = list(make_normalizers())

@@ -17,8 +17,8 @@ import napari_stainseg as ss
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.analysis.learning import Labelled, Learning, train_classifier
 from napari_stainseg.analysis.tissue_classes import TissueReference
+from napari_stainseg.study.batches import model_scribbles
 from napari_stainseg.workflows.comparison import Comparison
-from napari_stainseg.workflows.study.batches import model_scribbles
 
 SIDES = (1000, 3162)
 _IMAGE, _LABELS = "image.tif", "labels.tif"

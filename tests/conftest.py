@@ -9,7 +9,7 @@ from PIL import Image
 
 import napari_stainseg as ss
 from napari_stainseg.cli.main import main
-from napari_stainseg.io.tiff import _TiffPlane
+from napari_stainseg.slides.formats.tiff import _TiffPlane
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -7,7 +7,7 @@ import pytest
 from typer.main import get_command
 
 from napari_stainseg.cli.main import app
-from napari_stainseg.workflows.study.config import Study
+from napari_stainseg.study.config import Study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,7 +6,7 @@ Names load on first use, so that importing the package brings in neither torch n
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from napari_stainseg.errors import (
+from napari_stainseg.core.errors import (
     ClusterError,
     FileError,
     ImageError,
@@ -26,20 +26,21 @@ if TYPE_CHECKING:
     from napari_stainseg.analysis.tissue_classes import TissueClassifier, area_fractions
     from napari_stainseg.color.tissue import tissue_mask
     from napari_stainseg.color.transform import ColorTransform
-    from napari_stainseg.io.label_image import LabelImage
-    from napari_stainseg.io.labels import open_labels, read_labels, write_labels
-    from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.io.slide import Slide
+    from napari_stainseg.core.region import Region
+    from napari_stainseg.exchange.labels import open_labels, read_labels, write_labels
     from napari_stainseg.normalization.choosing import check_reference, rank_references
     from napari_stainseg.normalization.fitting import estimate_stains, fit, normalize
     from napari_stainseg.normalization.reference import Reference
-    from napari_stainseg.normalization.sampling import Sampling
     from napari_stainseg.normalization.stain_classifier import StainClassifier
     from napari_stainseg.normalization.stains import Stains
-    from napari_stainseg.region import Region
+    from napari_stainseg.nuclei.label_image import LabelImage
     from napari_stainseg.segmentation.model import assemble, load_model
     from napari_stainseg.segmentation.pipeline import segment
     from napari_stainseg.segmentation.result import Segmentation
+    from napari_stainseg.slides.opening import open_slide
+    from napari_stainseg.slides.sampling import Sampling
+    from napari_stainseg.slides.slide import Slide
+    from napari_stainseg.study.running import run_study
     from napari_stainseg.training.cyclegan import run_cyclegan, train_cyclegan
     from napari_stainseg.training.nuclei import train
     from napari_stainseg.workflows.batch import run
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
     from napari_stainseg.workflows.measuring import measure
     from napari_stainseg.workflows.phantom import phantom
     from napari_stainseg.workflows.recipe import Recipe
-    from napari_stainseg.workflows.study.running import run_study
 
 __all__ = [
     "Classifier",
@@ -103,13 +103,13 @@ __all__ = [
 _HOMES = {
     "Classifier": "analysis.classifier",
     "ColorTransform": "color.transform",
-    "LabelImage": "io.label_image",
+    "LabelImage": "nuclei.label_image",
     "Recipe": "workflows.recipe",
     "Reference": "normalization.reference",
-    "Region": "region",
-    "Sampling": "normalization.sampling",
+    "Region": "core.region",
+    "Sampling": "slides.sampling",
     "Segmentation": "segmentation.result",
-    "Slide": "io.slide",
+    "Slide": "slides.slide",
     "StainClassifier": "normalization.stain_classifier",
     "Stains": "normalization.stains",
     "TissueClassifier": "analysis.tissue_classes",
@@ -123,19 +123,19 @@ _HOMES = {
     "load_model": "segmentation.model",
     "measure": "workflows.measuring",
     "normalize": "normalization.fitting",
-    "open_labels": "io.labels",
-    "open_slide": "io.opening",
+    "open_labels": "exchange.labels",
+    "open_slide": "slides.opening",
     "phantom": "workflows.phantom",
     "rank_references": "normalization.choosing",
-    "read_labels": "io.labels",
+    "read_labels": "exchange.labels",
     "run": "workflows.batch",
     "run_cyclegan": "training.cyclegan",
-    "run_study": "workflows.study.running",
+    "run_study": "study.running",
     "segment": "segmentation.pipeline",
     "tissue_mask": "color.tissue",
     "train": "training.nuclei",
     "train_cyclegan": "training.cyclegan",
-    "write_labels": "io.labels",
+    "write_labels": "exchange.labels",
 }
 
 

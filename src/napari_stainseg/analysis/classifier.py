@@ -10,10 +10,10 @@ from pydantic import Field
 
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.color.spaces import Floats
-from napari_stainseg.errors import OptionError
-from napari_stainseg.files import PathLike, reading
-from napari_stainseg.io.weights import read_weights, write_weights
-from napari_stainseg.records import Document
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.files import PathLike, reading
+from napari_stainseg.core.records import Document
+from napari_stainseg.core.weights import read_weights, write_weights
 from napari_stainseg.segmentation.catalog import check_model_path
 
 Kind = Literal["logistic", "svm"]

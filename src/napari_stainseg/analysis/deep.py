@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.errors import FileError, OptionError
+from napari_stainseg.core.errors import FileError, OptionError
 
 Pooling = Literal["average", "max", "raw"]
 

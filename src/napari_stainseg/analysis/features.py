@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from napari_stainseg.analysis.deep import Pooling, describe
-from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS, signal_of
 from napari_stainseg.analysis.specimen import Specimen
-from napari_stainseg.errors import ImageError, OptionError
-from napari_stainseg.io.morphometry import Columns, measure
-from napari_stainseg.io.runs import NO_RUNS, Runs, box_of, by_id, moments, whole_nuclei
-from napari_stainseg.pixels import check_size
-from napari_stainseg.progress import Progress, silent, track
-from napari_stainseg.records import Record
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import ImageError, OptionError
+from napari_stainseg.core.pixels import check_size
+from napari_stainseg.core.progress import Progress, silent, track
+from napari_stainseg.core.records import Record
+from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.morphometry import Columns, measure
+from napari_stainseg.nuclei.runs import NO_RUNS, Runs, box_of, by_id, moments, whole_nuclei
+from napari_stainseg.slides.fluorescence import WHOLE_PIXELS, signal_of
 
 PIECE_SIDE = 250
 _SAME_PIXEL_SIZE = 0.03

@@ -13,10 +13,10 @@ from napari_stainseg.analysis.classifier import Classifier, ClassifierSpec, Deci
 from napari_stainseg.analysis.features import Features, feature_names
 from napari_stainseg.analysis.selection import MAX_SELECTED, mrmr
 from napari_stainseg.color.spaces import Floats
-from napari_stainseg.errors import OptionError
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.progress import Progress, silent, track
+from napari_stainseg.core.records import Record
 from napari_stainseg.metrics import Variation, variation
-from napari_stainseg.progress import Progress, silent, track
-from napari_stainseg.records import Record
 
 Indices = NDArray[np.intp]
 

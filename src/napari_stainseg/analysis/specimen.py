@@ -10,18 +10,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.analysis.fluorescence import WHOLE_PIXELS
-from napari_stainseg.errors import ImageError, OptionError
-from napari_stainseg.io.channels import channel_names, channel_values
-from napari_stainseg.io.label_image import LabelImage
-from napari_stainseg.io.labels import holds_outlines, label_image, open_labels
-from napari_stainseg.io.masks import separated
-from napari_stainseg.io.planes import ArrayPlane
-from napari_stainseg.io.runs import by_id, whole_nuclei
-from napari_stainseg.io.slide import Slide, checked_mpp
-from napari_stainseg.pixels import as_labels, check_size
-from napari_stainseg.progress import silent
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import ImageError, OptionError
+from napari_stainseg.core.pixels import as_labels, check_size
+from napari_stainseg.core.progress import silent
+from napari_stainseg.core.region import Region
+from napari_stainseg.exchange.labels import holds_outlines, label_image, open_labels
+from napari_stainseg.exchange.masks import separated
+from napari_stainseg.nuclei.channels import channel_names, channel_values
+from napari_stainseg.nuclei.label_image import LabelImage
+from napari_stainseg.nuclei.runs import by_id, whole_nuclei
+from napari_stainseg.slides.fluorescence import WHOLE_PIXELS
+from napari_stainseg.slides.planes import ArrayPlane
+from napari_stainseg.slides.slide import Slide, checked_mpp
 
 _STEPS_PER_DENSITY, _DARKEST = 100, 400
 

@@ -15,20 +15,20 @@ from pydantic import Field, PlainValidator, model_validator
 
 from napari_stainseg.color.sample import ColorSample, thin
 from napari_stainseg.color.spaces import Floats, to_density
-from napari_stainseg.errors import ImageError
-from napari_stainseg.io.labels import read_classes
-from napari_stainseg.io.opening import as_slide
-from napari_stainseg.io.planes import Plane
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.pixels import Rgb, as_labels, as_rgb
+from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.core.records import AS_LISTS, Document, Record, frozen_array
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tasks import map_ahead
+from napari_stainseg.exchange.labels import read_classes
 from napari_stainseg.metrics import variation
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import make_normalizer
-from napari_stainseg.normalization.sampling import sample_colors
-from napari_stainseg.pixels import Rgb, as_labels, as_rgb
-from napari_stainseg.progress import Progress, portion, silent, track
-from napari_stainseg.records import AS_LISTS, Document, Record, frozen_array
-from napari_stainseg.region import Region
-from napari_stainseg.tasks import map_ahead
+from napari_stainseg.slides.opening import as_slide
+from napari_stainseg.slides.planes import Plane
+from napari_stainseg.slides.sampling import sample_colors
+from napari_stainseg.slides.slide import Slide
 
 TISSUE_CLASSES = ("hematoxylin", "eosin", "erythrocyte", "unstained")
 """Numbered from 1. In scribbles, 0 is unmarked."""

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
-from napari_stainseg.errors import OptionError
-from napari_stainseg.files import check_not_an_input, check_writable
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.files import check_not_an_input, check_writable
 
 _Labels = Annotated[
     Path | None,
@@ -168,8 +168,8 @@ def tissue_classifier(
 ) -> None:
     """Learn tissue classes from a few scribbles on each of a batch of images."""
     from napari_stainseg.analysis.tissue_classes import TissueClassifier
-    from napari_stainseg.io.opening import SLIDE_SUFFIXES
-    from napari_stainseg.io.pairing import pair_files
+    from napari_stainseg.exchange.pairing import pair_files
+    from napari_stainseg.slides.opening import SLIDE_SUFFIXES
 
     shared.check_suffix(out, ".json")
     check_writable(out, overwrite=overwrite)
@@ -193,9 +193,9 @@ def tissue(
 ) -> None:
     """Label each pixel hematoxylin, eosin, erythrocyte or unstained, and print their shares."""
     from napari_stainseg.analysis import tissue_classes
-    from napari_stainseg.io.label_image import LabelImage, check_labels_path
-    from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.io.planes import CroppedPlane
+    from napari_stainseg.nuclei.label_image import LabelImage, check_labels_path
+    from napari_stainseg.slides.opening import open_slide
+    from napari_stainseg.slides.planes import CroppedPlane
 
     if out:
         check_not_an_input(out, source, classifier)

@@ -8,9 +8,9 @@ from typer import Exit, Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
-from napari_stainseg.errors import OptionError, StainSegError
-from napari_stainseg.files import check_not_an_input
-from napari_stainseg.progress import track
+from napari_stainseg.core.errors import OptionError, StainSegError
+from napari_stainseg.core.files import check_not_an_input
+from napari_stainseg.core.progress import track
 
 
 def normalize(
@@ -30,12 +30,12 @@ def normalize(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Give an image the references' colors. The fit is on the whole image, even for a region."""
-    from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.io.pictures import write_picture
-    from napari_stainseg.io.pyramids import check_image_path
     from napari_stainseg.normalization.normalizer import notice
     from napari_stainseg.normalization.registry import DEFAULT_METHOD
-    from napari_stainseg.normalization.sampling import sample_colors
+    from napari_stainseg.slides.formats.pictures import write_picture
+    from napari_stainseg.slides.opening import open_slide
+    from napari_stainseg.slides.pyramids import check_image_path
+    from napari_stainseg.slides.sampling import sample_colors
     from napari_stainseg.workflows.recipe import Recipe
 
     check_not_an_input(out, source, *(references or []))
@@ -74,10 +74,10 @@ def compare(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Draw an image under each normalizer, side by side, with NMH and AMCE scores."""
-    from napari_stainseg.io.opening import open_slide
     from napari_stainseg.normalization.registry import make_normalizers
+    from napari_stainseg.reports.figure import check_figure_path, save_comparison
+    from napari_stainseg.slides.opening import open_slide
     from napari_stainseg.workflows.comparison import Comparison
-    from napari_stainseg.workflows.figure import check_figure_path, save_comparison
     from napari_stainseg.workflows.scores import SCORE_ADVICE, SCORE_TITLES, score_cells
 
     check_not_an_input(out, source, *(references or []))
@@ -110,11 +110,11 @@ def score(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Score normalizers over a set of images: each score's mean, deviation and CV."""
-    from napari_stainseg.files import check_writable
-    from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
-    from napari_stainseg.io.pairing import pair_files
-    from napari_stainseg.io.tables import write_table
+    from napari_stainseg.core.files import check_writable
+    from napari_stainseg.core.tables import write_table
+    from napari_stainseg.exchange.pairing import pair_files
     from napari_stainseg.normalization.registry import make_normalizers
+    from napari_stainseg.slides.opening import SLIDE_SUFFIXES, find_files
     from napari_stainseg.workflows import set_scores
     from napari_stainseg.workflows.scores import figure_text
 

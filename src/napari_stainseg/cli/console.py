@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import Progress as ProgressBar
 from rich.table import Column, Table
 
-from napari_stainseg.progress import Progress
+from napari_stainseg.core.progress import Progress
 
 
 def print_table(

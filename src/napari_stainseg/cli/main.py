@@ -14,7 +14,7 @@ from napari_stainseg.cli import (
     training_commands,
     window_commands,
 )
-from napari_stainseg.errors import StainSegError
+from napari_stainseg.core.errors import StainSegError
 
 app = Typer(
     help="Compare stain normalizers and segment nuclei on H&E slides. For research only.",

@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
-from napari_stainseg.errors import OptionError
-from napari_stainseg.files import check_not_an_input
-from napari_stainseg.progress import track
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.files import check_not_an_input
+from napari_stainseg.core.progress import track
 
 _IN_MEMORY_PIXELS = 16_000_000
 
@@ -38,8 +38,8 @@ def segment(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Find the nuclei in an image or a slide. Run again after a kill, a large one resumes."""
-    from napari_stainseg.io.label_image import check_labels_path
-    from napari_stainseg.io.opening import open_slide
+    from napari_stainseg.nuclei.label_image import check_labels_path
+    from napari_stainseg.slides.opening import open_slide
     from napari_stainseg.workflows.recipe import Recipe
 
     area = shared.parse_area(region)
@@ -72,7 +72,7 @@ def export(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Write nuclei in another format, keeping their ids, their place and their recipe."""
-    from napari_stainseg.io.labels import open_labels
+    from napari_stainseg.exchange.labels import open_labels
 
     check_not_an_input(out, source)
     with progress_bar("Writing") as progress:
@@ -96,10 +96,10 @@ def evaluate(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Score masks, or a model, against the truth, by pixel and by nucleus."""
-    from napari_stainseg.files import check_writable
-    from napari_stainseg.io.label_image import READABLE_SUFFIXES
-    from napari_stainseg.io.opening import SLIDE_SUFFIXES
-    from napari_stainseg.io.pairing import pair_files
+    from napari_stainseg.core.files import check_writable
+    from napari_stainseg.exchange.pairing import pair_files
+    from napari_stainseg.nuclei.label_image import READABLE_SUFFIXES
+    from napari_stainseg.slides.opening import SLIDE_SUFFIXES
     from napari_stainseg.workflows import evaluation
     from napari_stainseg.workflows.recipe import Recipe
     from napari_stainseg.workflows.scores import figure_text

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from napari_stainseg.errors import NoTissueError, OptionError
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import NoTissueError, OptionError
+from napari_stainseg.core.region import Region
 
 if TYPE_CHECKING:
     from napari_stainseg.normalization.reference import Reference

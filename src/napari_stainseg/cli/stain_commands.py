@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import print_table, progress_bar
-from napari_stainseg.errors import NoTissueError
-from napari_stainseg.files import check_not_an_input, check_writable
+from napari_stainseg.core.errors import NoTissueError
+from napari_stainseg.core.files import check_not_an_input, check_writable
 
 
 def references(
@@ -68,11 +68,11 @@ def stains(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Print an image's stain vectors, and draw each stain and the tissue mask."""
-    from napari_stainseg.io.opening import open_slide
-    from napari_stainseg.io.pictures import write_picture
+    from napari_stainseg.core.pixels import check_size
     from napari_stainseg.normalization.fitting import estimate_stains
     from napari_stainseg.normalization.registry import DEFAULT_METHOD, make_normalizer
-    from napari_stainseg.pixels import check_size
+    from napari_stainseg.slides.formats.pictures import write_picture
+    from napari_stainseg.slides.opening import open_slide
     from napari_stainseg.workflows.stain_views import describe_stains, stain_views, tissue_view
 
     slide = open_slide(source)
@@ -105,9 +105,9 @@ def stain_classifier(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Train Khan's pixel classifier, for '--method khan --option classifier=FILE'."""
-    from napari_stainseg.io.opening import SLIDE_SUFFIXES
-    from napari_stainseg.io.pairing import pair_files
+    from napari_stainseg.exchange.pairing import pair_files
     from napari_stainseg.normalization.stain_classifier import StainClassifier
+    from napari_stainseg.slides.opening import SLIDE_SUFFIXES
 
     shared.check_suffix(out, ".json")
     check_writable(out, overwrite=overwrite)

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from napari_stainseg.cli import options as shared
 from napari_stainseg.cli.console import progress_bar
-from napari_stainseg.errors import OptionError
-from napari_stainseg.files import check_not_an_input
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.files import check_not_an_input
 
 _Out = Annotated[Path, Option("--out", "-o", help="The .safetensors file to write.")]
 _Batch = Annotated[int | None, Option(help="Crops in a step.")]
@@ -155,7 +155,7 @@ def study(
     device: shared.Device = "auto",
 ) -> None:
     """Find which normalizer and model suit your annotated images. A rerun does what is left."""
-    from napari_stainseg.workflows.study.running import run_study
+    from napari_stainseg.study.running import run_study
 
     with progress_bar("Training") as progress:
         report = run_study(

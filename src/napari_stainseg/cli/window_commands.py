@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from napari_stainseg.cli.console import print_table
-from napari_stainseg.errors import StainSegError
+from napari_stainseg.core.errors import StainSegError
 
 
 def view(
@@ -34,7 +34,7 @@ def demo(
     if out is None and _has_display():
         _launch([], sample=True)
         return
-    from napari_stainseg.workflows.demo import run_demo
+    from napari_stainseg.cli.demo import run_demo
     from napari_stainseg.workflows.scores import SCORE_TITLES, score_cells
 
     names = (Path("stainseg-demo" + f"-{number}" * (number > 1)) for number in count(1))

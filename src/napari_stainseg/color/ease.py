@@ -9,7 +9,7 @@ from pydantic import Field
 from napari_stainseg.color.kernels import FULL_SHARE, Shares
 from napari_stainseg.color.sample import ColorSample, White
 from napari_stainseg.color.spaces import LEVELS, darkness_table
-from napari_stainseg.records import Record
+from napari_stainseg.core.records import Record
 
 GLASS_DENSITY = 0.03
 """Up to this optical density, seven grey levels below the glass, a color stays as it is."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from napari_stainseg.color.kernels import flat_read_only
 from napari_stainseg.color.scatter import MAX_PROBES, golden_step
 from napari_stainseg.color.spaces import TYPICAL_WHITE
-from napari_stainseg.pixels import Rgb
+from napari_stainseg.core.pixels import Rgb
 
 _OTHER_PROBES = 32768
 _PEAK_NOISE = 32

@@ -6,7 +6,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from napari_stainseg.color.spaces import TYPICAL_WHITE, darkness_table, densities_of
-from napari_stainseg.pixels import Rgb
+from napari_stainseg.core.pixels import Rgb
 
 CELL = 8
 """Pen marks are wide, so they are looked for at one pixel in each cell of this side."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from napari_stainseg.color.spaces import LEVELS
 from napari_stainseg.color.stages import Curves, Matrix, Table
-from napari_stainseg.pixels import Rgb
+from napari_stainseg.core.pixels import Rgb
 
 Packed = NDArray[np.uint64]
 Shares = NDArray[np.uint8]

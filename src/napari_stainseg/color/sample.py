@@ -13,8 +13,8 @@ from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.kernels import flat_read_only
 from napari_stainseg.color.spaces import TYPICAL_WHITE, Floats
 from napari_stainseg.color.tissue import draw_colors, tissue_mask
-from napari_stainseg.pixels import Rgb
-from napari_stainseg.records import AS_LISTS, Record, frozen_array, pack_bytes, unpack_bytes
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.records import AS_LISTS, Record, frozen_array, pack_bytes, unpack_bytes
 
 SAMPLE_SIZE = 32768
 MAX_SAMPLE_SIZE = 1 << 20

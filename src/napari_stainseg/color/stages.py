@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from napari_stainseg.color.spaces import Floats, lab_to_rgb, rgb_to_lab
-from napari_stainseg.records import AS_LISTS, Record, frozen_array, pack_bytes, unpack_bytes
+from napari_stainseg.core.records import AS_LISTS, Record, frozen_array, pack_bytes, unpack_bytes
 
 TABLE_NODES = 33
 _MAX_NODES = 129

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from napari_stainseg.pixels import Rgb
+from napari_stainseg.core.pixels import Rgb
 
 
 def full_table(recolor: Callable[[Rgb], Rgb], device: torch.device) -> torch.Tensor:

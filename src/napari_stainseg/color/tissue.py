@@ -13,7 +13,7 @@ from napari_stainseg.color.ink import CELL, inked_cells, is_ink
 from napari_stainseg.color.kernels import flat_read_only
 from napari_stainseg.color.scatter import MAX_PROBES, first_index, golden_step
 from napari_stainseg.color.spaces import darkness_table
-from napari_stainseg.pixels import Rgb, as_rgb
+from napari_stainseg.core.pixels import Rgb, as_rgb
 
 MIN_TISSUE_DENSITY = 0.09
 """About 21 grey levels below the glass: above its noise, below pale eosin."""

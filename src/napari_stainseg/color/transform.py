@@ -11,8 +11,15 @@ from napari_stainseg.color import kernels
 from napari_stainseg.color.ease import Ease
 from napari_stainseg.color.spaces import Floats
 from napari_stainseg.color.stages import Curves, Matrix, Stage, Table
-from napari_stainseg.pixels import Rgb, as_rgb, is_channels_first, is_dask, is_tensor, lazy_scale
-from napari_stainseg.records import Document
+from napari_stainseg.core.pixels import (
+    Rgb,
+    as_rgb,
+    is_channels_first,
+    is_dask,
+    is_tensor,
+    lazy_scale,
+)
+from napari_stainseg.core.records import Document
 
 if TYPE_CHECKING:
     import dask.array

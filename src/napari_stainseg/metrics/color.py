@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.spaces import hue, rgb_to_lab
+from napari_stainseg.core.pixels import Rgb, as_rgb
 from napari_stainseg.metrics.selection import aligned, mean, scored_pixels
-from napari_stainseg.pixels import Rgb, as_rgb
 
 HUE_CUT = 120
 """Hue is an angle. Cutting it at green, far from both stains, keeps eosin's reds together."""

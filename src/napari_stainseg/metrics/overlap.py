@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.errors import ImageError
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.pixels import Labels, as_labels
 from napari_stainseg.metrics.spread import variation
-from napari_stainseg.pixels import Labels, as_labels
 
 Counts = NDArray[np.int64]
 

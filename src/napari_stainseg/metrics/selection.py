@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.tissue import tissue_mask
-from napari_stainseg.errors import ImageError
-from napari_stainseg.pixels import Rgb, as_rgb, to_numpy
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.pixels import Rgb, as_rgb, to_numpy
 
 Mask = NDArray[np.bool_]
 

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.errors import OptionError
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.metrics.selection import Mask, aligned, mean
-from napari_stainseg.pixels import Rgb
 
 _SSIM_WINDOW = 7
 _INNER = slice(_SSIM_WINDOW // 2, -(_SSIM_WINDOW // 2))

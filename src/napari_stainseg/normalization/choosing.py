@@ -10,12 +10,12 @@ from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.spaces import Floats, rgb_to_lab
 from napari_stainseg.color.staining import Staining, staining
 from napari_stainseg.color.tissue import stained_share
-from napari_stainseg.errors import NoTissueError, StainSegError
-from napari_stainseg.io.opening import as_slide, listed_images
+from napari_stainseg.core.errors import NoTissueError, StainSegError
+from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.core.region import Region
 from napari_stainseg.normalization.reference import Reference, weighted_samples
-from napari_stainseg.normalization.sampling import read_patches
-from napari_stainseg.progress import Progress, portion, silent, track
-from napari_stainseg.region import Region
+from napari_stainseg.slides.opening import as_slide, listed_images
+from napari_stainseg.slides.sampling import read_patches
 
 _ENOUGH_COLORS = 16384
 _ENOUGH_TISSUE = 0.15

@@ -6,11 +6,11 @@ from pydantic import SerializeAsAny, model_validator
 
 from napari_stainseg.color.staining import Staining, staining
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.core.records import Record
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference, as_reference
 from napari_stainseg.normalization.registry import make_normalizer, method_name
-from napari_stainseg.records import Record
+from napari_stainseg.slides.slide import Slide
 
 
 class Normalization(Record):

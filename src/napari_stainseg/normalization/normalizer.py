@@ -10,9 +10,11 @@ from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample
 from napari_stainseg.color.stages import Stage
 from napari_stainseg.color.staining import ONE_STAIN, Staining, staining
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import StainError
+from napari_stainseg.core.errors import StainError
+from napari_stainseg.core.progress import Progress, silent
+from napari_stainseg.core.records import Record
+from napari_stainseg.core.region import Region
 from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
 from napari_stainseg.normalization.stains import (
     Stains,
     extreme_hues,
@@ -20,9 +22,7 @@ from napari_stainseg.normalization.stains import (
     restain,
     strong_densities,
 )
-from napari_stainseg.progress import Progress, silent
-from napari_stainseg.records import Record
-from napari_stainseg.region import Region
+from napari_stainseg.slides.sampling import DEFAULT_SAMPLING, Sampling, sample_colors
 
 _PLAIN_PERCENTILE = 99
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeFloat, model_validator
 
 from napari_stainseg.color.sample import SAMPLE_SIZE, ColorSample, thin
-from napari_stainseg.errors import NoTissueError, OptionError
-from napari_stainseg.normalization.sampling import sample_colors
-from napari_stainseg.records import Document
+from napari_stainseg.core.errors import NoTissueError, OptionError
+from napari_stainseg.core.records import Document
+from napari_stainseg.slides.sampling import sample_colors
 
 
 class Reference(Document):

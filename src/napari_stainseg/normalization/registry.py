@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from napari_stainseg.errors import OptionError
-from napari_stainseg.normalization.barycenter import Barycenter
-from napari_stainseg.normalization.cvd import CvdEm, CvdKmeans, CvdVb
-from napari_stainseg.normalization.cyclegan import CycleGan
-from napari_stainseg.normalization.histogram import Histogram, UniqueColors
-from napari_stainseg.normalization.khan import Khan
-from napari_stainseg.normalization.macenko import Macenko
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.normalization.methods.barycenter import Barycenter
+from napari_stainseg.normalization.methods.cvd import CvdEm, CvdKmeans, CvdVb
+from napari_stainseg.normalization.methods.cyclegan import CycleGan
+from napari_stainseg.normalization.methods.histogram import Histogram, UniqueColors
+from napari_stainseg.normalization.methods.khan import Khan
+from napari_stainseg.normalization.methods.macenko import Macenko
+from napari_stainseg.normalization.methods.reinhard import Reinhard
+from napari_stainseg.normalization.methods.ruifrok import Ruifrok
+from napari_stainseg.normalization.methods.vahadane import Vahadane
 from napari_stainseg.normalization.normalizer import Normalizer
-from napari_stainseg.normalization.reinhard import Reinhard
-from napari_stainseg.normalization.ruifrok import Ruifrok
-from napari_stainseg.normalization.vahadane import Vahadane
 
 METHODS: dict[str, type[Normalizer]] = {
     "histogram": Histogram,

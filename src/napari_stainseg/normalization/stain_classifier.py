@@ -10,12 +10,12 @@ from pydantic import PlainValidator, model_validator
 from napari_stainseg.color.sample import ColorSample, thin
 from napari_stainseg.color.spaces import Floats, to_density
 from napari_stainseg.color.stains import RUIFROK_STAINS
-from napari_stainseg.errors import ImageError
-from napari_stainseg.io.labels import read_classes
-from napari_stainseg.io.opening import as_slide
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.pixels import Rgb, as_labels
+from napari_stainseg.core.records import AS_LISTS, Document, frozen_array
+from napari_stainseg.exchange.labels import read_classes
 from napari_stainseg.normalization.stains import densities
-from napari_stainseg.pixels import Rgb, as_labels
-from napari_stainseg.records import AS_LISTS, Document, frozen_array
+from napari_stainseg.slides.opening import as_slide
 
 CLASSES = ("hematoxylin", "eosin", "background")
 """A label image marks these with 1, 2 and 3, and leaves the rest 0."""

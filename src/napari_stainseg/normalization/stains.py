@@ -19,8 +19,8 @@ from napari_stainseg.color.spaces import (
 from napari_stainseg.color.stages import Curves, Matrix, Stage
 from napari_stainseg.color.stains import RUIFROK_STAINS, with_residual
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import OptionError
-from napari_stainseg.pixels import Rgb, as_rgb
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.pixels import Rgb, as_rgb
 
 STAIN_NAMES = ("hematoxylin", "eosin")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import napari
 
-from napari_stainseg.plugin.workbench import Workbench
+from napari_stainseg.plugin.workbench.dock import Workbench
 
 PLUGIN = "napari-stainseg"
 

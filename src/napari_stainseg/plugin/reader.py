@@ -8,19 +8,18 @@ from typing import Any
 import napari
 from napari.layers import Image
 
-from napari_stainseg.files import PathLike, is_zarr
-from napari_stainseg.io.labels import holds_outlines, open_corrections, open_labels
-from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES
-from napari_stainseg.io.opening import open_slide, slide_name
-from napari_stainseg.io.records import LABELS_FORMAT, recorded_region
-from napari_stainseg.plugin.layer_data import (
+from napari_stainseg.core.files import PathLike, is_zarr
+from napari_stainseg.core.progress import Progress, silent
+from napari_stainseg.exchange.labels import holds_outlines, open_corrections, open_labels
+from napari_stainseg.exchange.nucleus_table import TABLE_SUFFIXES
+from napari_stainseg.plugin.bridge.layer_data import (
     LayerData,
     labels_layer,
     scale_settings,
     slide_layer,
     table_layer,
 )
-from napari_stainseg.plugin.layers import (
+from napari_stainseg.plugin.bridge.layers import (
     LABELS_KEY,
     PATH_KEY,
     SLIDE_KEY,
@@ -29,7 +28,8 @@ from napari_stainseg.plugin.layers import (
     placement,
     slide_of,
 )
-from napari_stainseg.progress import Progress, silent
+from napari_stainseg.slides.opening import open_slide, slide_name
+from napari_stainseg.slides.provenance import LABELS_FORMAT, recorded_region
 
 _SIGNATURES = {".csv": b"id,x_", ".xml": b"Annotations", ".parquet": b"PAR1"}
 """Suffixes that other readers want too, and what is near the start of the files that we read."""

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication, QProgressDialog
 
-from napari_stainseg.errors import FileError
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.plugin.layer_data import LayerData, scale_settings, slide_layer
-from napari_stainseg.plugin.layers import TRUTH_KEY
+from napari_stainseg.core.errors import FileError
+from napari_stainseg.plugin.bridge.layer_data import LayerData, scale_settings, slide_layer
+from napari_stainseg.plugin.bridge.layers import TRUTH_KEY
 from napari_stainseg.plugin.reader import read_layer
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.phantom import phantom
 
 CMU1_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"

@@ -12,15 +12,15 @@ import numpy as np
 from napari_builtins.io import napari_write_image, napari_write_labels
 from pint import Quantity
 
-from napari_stainseg.errors import OutputExistsError, StainSegError
-from napari_stainseg.io.labels import label_image
-from napari_stainseg.io.opening import open_slide
-from napari_stainseg.io.pyramids import write_image
-from napari_stainseg.io.records import IMAGE_FORMAT, LABELS_FORMAT, make_record
-from napari_stainseg.io.slide import Slide, plausible_mpp
-from napari_stainseg.plugin.layers import CLASSES_KEY, SLIDE_KEY
-from napari_stainseg.plugin.masks import own_labels
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import OutputExistsError, StainSegError
+from napari_stainseg.core.region import Region
+from napari_stainseg.exchange.labels import label_image
+from napari_stainseg.plugin.bridge.layers import CLASSES_KEY, SLIDE_KEY
+from napari_stainseg.plugin.bridge.masks import own_labels
+from napari_stainseg.slides.opening import open_slide
+from napari_stainseg.slides.provenance import IMAGE_FORMAT, LABELS_FORMAT, make_record
+from napari_stainseg.slides.pyramids import write_image
+from napari_stainseg.slides.slide import Slide, plausible_mpp
 
 
 def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:

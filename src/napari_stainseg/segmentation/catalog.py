@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from napari_stainseg.errors import OptionError
-from napari_stainseg.files import PathLike, reading
-from napari_stainseg.io.weights import MAX_WEIGHTS_BYTES
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.files import PathLike, reading
+from napari_stainseg.core.weights import MAX_WEIGHTS_BYTES
 
 SHIPPED_MODELS = ("default", "ensemble", "unet3", "cnn3", "darc")
 

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from llvmlite.binding import get_host_cpu_features
 
-from napari_stainseg.errors import OptionError
+from napari_stainseg.core.errors import OptionError
 
 
 def available_devices() -> list[str]:

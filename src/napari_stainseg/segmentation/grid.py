@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.region import Region
+from napari_stainseg.core.region import Region
 
 _ZOOM_TOLERANCE = 0.05
 

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import TooLargeError
-from napari_stainseg.pixels import Rgb
-from napari_stainseg.progress import Progress
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import TooLargeError
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.core.region import Region
 from napari_stainseg.segmentation.devices import is_out_of_memory
 from napari_stainseg.segmentation.networks.base import MAPS, Network
 

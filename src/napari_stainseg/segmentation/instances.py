@@ -8,8 +8,8 @@ from numba import njit
 from numpy.typing import NDArray
 from pydantic import Field
 
-from napari_stainseg.pixels import Labels
-from napari_stainseg.records import Record
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.records import Record
 from napari_stainseg.segmentation.paper_rules import grow_regions, inside_by_argmax
 
 Map = NDArray[np.uint8]

@@ -9,11 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal
 import torch
 from pydantic import Field
 
-from napari_stainseg.errors import OptionError
-from napari_stainseg.files import PathLike, reading
-from napari_stainseg.io.weights import read_weights, under, write_weights
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.files import PathLike, reading
+from napari_stainseg.core.records import Document, Record
+from napari_stainseg.core.weights import read_weights, under, write_weights
 from napari_stainseg.normalization.normalization import Normalization
-from napari_stainseg.records import Document, Record
 from napari_stainseg.segmentation.catalog import check_model_path, model_path
 from napari_stainseg.segmentation.devices import fastest_dtype
 from napari_stainseg.segmentation.instances import Thresholds

@@ -5,7 +5,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from napari_stainseg.pixels import Labels
+from napari_stainseg.core.pixels import Labels
 
 Map = NDArray[np.uint8]
 

@@ -5,18 +5,18 @@ from fractions import Fraction
 from typing import Any
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import OptionError, PixelSizeError, TooLargeError
-from napari_stainseg.files import PathLike
-from napari_stainseg.io.opening import as_slide
-from napari_stainseg.io.slide import Slide, checked_mpp
-from napari_stainseg.pixels import Labels
-from napari_stainseg.progress import Progress, portion, silent
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import OptionError, PixelSizeError, TooLargeError
+from napari_stainseg.core.files import PathLike
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.core.region import Region
 from napari_stainseg.segmentation.catalog import Threshold, checked_threshold
 from napari_stainseg.segmentation.grid import model_zoom
 from napari_stainseg.segmentation.model import Model, load_model
 from napari_stainseg.segmentation.result import Segmentation
 from napari_stainseg.segmentation.segmenter import Segmenter
+from napari_stainseg.slides.opening import as_slide
+from napari_stainseg.slides.slide import Slide, checked_mpp
 
 MAX_REGION_PIXELS = 256_000_000
 """The most that one call segments, on the finer of the slide's grid and the model's."""

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.files import PathLike, atomic_write
-from napari_stainseg.io.label_image import LabelImage
-from napari_stainseg.io.labels import label_image, write_labels
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.pixels import Labels
-from napari_stainseg.region import Region
+from napari_stainseg.core.files import PathLike, atomic_write
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.region import Region
+from napari_stainseg.exchange.labels import label_image, write_labels
+from napari_stainseg.nuclei.label_image import LabelImage
+from napari_stainseg.slides.slide import Slide
 
 
 def count_summary(count: int, area_mm2: float | None) -> str:
@@ -104,7 +104,7 @@ class Segmentation:
 
     def save_details(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write each of the maps, and each member's labels, as a TIFF in a folder."""
-        from napari_stainseg.io.tiff import write_tiff
+        from napari_stainseg.slides.formats.tiff import write_tiff
 
         for name, values in self.maps.items():
             with atomic_write(Path(folder, f"{name}.tif"), overwrite=overwrite) as temporary:

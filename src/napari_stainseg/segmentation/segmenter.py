@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 
 from napari_stainseg.color.staining import staining
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.files import PathLike
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.normalization.sampling import read_patches, sample_colors
-from napari_stainseg.pixels import Labels
-from napari_stainseg.progress import Progress, portion, silent, track
-from napari_stainseg.region import Region
+from napari_stainseg.core.files import PathLike
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.core.region import Region
 from napari_stainseg.segmentation.catalog import Threshold
 from napari_stainseg.segmentation.devices import choose_device
 from napari_stainseg.segmentation.grid import model_zoom, nearest, resample
@@ -35,6 +33,8 @@ from napari_stainseg.segmentation.model import Model, load_model
 from napari_stainseg.segmentation.networks.base import MAPS
 from napari_stainseg.segmentation.networks.darc import Darc
 from napari_stainseg.segmentation.result import Segmentation
+from napari_stainseg.slides.sampling import read_patches, sample_colors
+from napari_stainseg.slides.slide import Slide
 
 Maps = NDArray[np.uint8]
 

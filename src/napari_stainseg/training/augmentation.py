@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.stains import RUIFROK_STAINS, with_residual
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import OptionError
+from napari_stainseg.core.errors import OptionError
 from napari_stainseg.training.negatives import NEGATIVES
 from napari_stainseg.training.stain_augmentation import (
     BarycenterInterpolation,

@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.core.pixels import Labels
 from napari_stainseg.metrics import nuclei_scores
-from napari_stainseg.pixels import Labels
 from napari_stainseg.segmentation.instances import Thresholds, find_cores, grow_cores, heights
 from napari_stainseg.segmentation.model import Model
 from napari_stainseg.segmentation.pipeline import segment, segment_region
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.training.examples import Example
 
 _GRID = {

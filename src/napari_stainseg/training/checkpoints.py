@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 
-from napari_stainseg.errors import FileError
-from napari_stainseg.files import PathLike, atomic_write, check_writable
-from napari_stainseg.io.weights import read_weights, under, write_weights
-from napari_stainseg.records import Document
+from napari_stainseg.core.errors import FileError
+from napari_stainseg.core.files import PathLike, atomic_write, check_writable
+from napari_stainseg.core.records import Document
+from napari_stainseg.core.weights import read_weights, under, write_weights
 from napari_stainseg.segmentation.model import restore_state
 
 Stateful = torch.nn.Module | torch.optim.Optimizer

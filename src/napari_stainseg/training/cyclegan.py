@@ -12,20 +12,20 @@ from torch.nn.functional import l1_loss
 
 from napari_stainseg.color.stages import Table
 from napari_stainseg.color.tissue import tissue_mask
-from napari_stainseg.errors import ImageError, NoTissueError, TooLargeError
-from napari_stainseg.files import PathLike, reading
-from napari_stainseg.io.opening import as_slide, listed_images
-from napari_stainseg.io.weights import read_weights, write_weights
-from napari_stainseg.normalization.cyclegan import CycleGanSpec
+from napari_stainseg.core.errors import ImageError, NoTissueError, TooLargeError
+from napari_stainseg.core.files import PathLike, reading
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.core.records import Record
+from napari_stainseg.core.weights import read_weights, write_weights
+from napari_stainseg.normalization.methods.cyclegan import CycleGanSpec
 from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.normalization.sampling import read_patches
-from napari_stainseg.pixels import Rgb
-from napari_stainseg.progress import Progress, portion, silent, track
-from napari_stainseg.records import Record
 from napari_stainseg.segmentation.catalog import check_model_path
 from napari_stainseg.segmentation.devices import choose_device, training_autocast
 from napari_stainseg.segmentation.model import restore_state, stored_state
 from napari_stainseg.segmentation.networks.registry import seeded
+from napari_stainseg.slides.opening import as_slide, listed_images
+from napari_stainseg.slides.sampling import read_patches
 from napari_stainseg.training.checkpoints import Run, Stateful, fingerprint
 from napari_stainseg.training.distillation import distill
 from napari_stainseg.training.gan_networks import STRIDE, Discriminator, Generator

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from napari_stainseg.errors import TooLargeError
-from napari_stainseg.progress import Progress
-from napari_stainseg.records import Record
+from napari_stainseg.core.errors import TooLargeError
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.core.records import Record
 from napari_stainseg.segmentation.devices import is_out_of_memory, training_autocast
 from napari_stainseg.segmentation.networks.base import Network
 from napari_stainseg.segmentation.networks.registry import seeded

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_stainseg.errors import ImageError, OptionError
-from napari_stainseg.files import PathLike
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.core.errors import ImageError, OptionError
+from napari_stainseg.core.files import PathLike
+from napari_stainseg.core.progress import Progress, portion, silent, track
 from napari_stainseg.normalization.normalization import Normalization
-from napari_stainseg.progress import Progress, portion, silent, track
 from napari_stainseg.segmentation.catalog import check_model_path
 from napari_stainseg.segmentation.devices import choose_device
 from napari_stainseg.segmentation.instances import Thresholds
 from napari_stainseg.segmentation.model import MemberSpec, Model, ModelSpec, load_model
 from napari_stainseg.segmentation.networks.registry import build_network
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.training.augmentation import DEFAULT_AUGMENTATIONS, Cropper
 from napari_stainseg.training.calibration import choose_thresholds, validation_score
 from napari_stainseg.training.checkpoints import Run, fingerprint

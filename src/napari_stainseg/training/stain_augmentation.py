@@ -12,11 +12,18 @@ from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.spaces import LEVELS
 from napari_stainseg.color.stages import Curves, Matrix
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import ImageError
-from napari_stainseg.normalization.barycenter import Barycenter
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.pixels import (
+    Rgb,
+    as_rgb,
+    full_scale,
+    is_channels_first,
+    is_tensor,
+    to_numpy,
+)
+from napari_stainseg.core.records import Record
+from napari_stainseg.normalization.methods.barycenter import Barycenter
 from napari_stainseg.normalization.reference import Reference, as_reference
-from napari_stainseg.pixels import Rgb, as_rgb, full_scale, is_channels_first, is_tensor, to_numpy
-from napari_stainseg.records import Record
 
 _HED = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 """Ruifrok's hematoxylin, eosin and DAB."""

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_stainseg.errors import ClusterError, FileError, OptionError, StainSegError
-from napari_stainseg.files import PathLike, atomic_write, check_writable, remove
-from napari_stainseg.io.label_image import WRITABLE_SUFFIXES
-from napari_stainseg.io.labels import open_labels
-from napari_stainseg.io.opening import find_files, open_slide, slide_name
-from napari_stainseg.io.pyramids import IMAGE_SUFFIXES
-from napari_stainseg.io.tables import read_table, write_table
-from napari_stainseg.progress import Progress, portion, silent
-from napari_stainseg.tasks import Scheduler
+from napari_stainseg.core.errors import ClusterError, FileError, OptionError, StainSegError
+from napari_stainseg.core.files import PathLike, atomic_write, check_writable, remove
+from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.core.tables import read_table, write_table
+from napari_stainseg.core.tasks import Scheduler
+from napari_stainseg.exchange.labels import open_labels
+from napari_stainseg.nuclei.label_image import WRITABLE_SUFFIXES
+from napari_stainseg.slides.opening import find_files, open_slide, slide_name
+from napari_stainseg.slides.pyramids import IMAGE_SUFFIXES
 from napari_stainseg.workflows.recipe import Recipe
 
 DEFAULT_EXPORTS = ("geojson", "csv")
@@ -113,7 +113,7 @@ class _Batch:
 
     def process(self, path: Path, outputs: list[Path], progress: Progress) -> Outcome:
         from napari_stainseg.segmentation.pipeline import pixel_size
-        from napari_stainseg.workflows.slide_job import job_identity
+        from napari_stainseg.workflows.whole_slide.job import job_identity
 
         slide, (store, *others), area = open_slide(path), outputs, self.settings.get("region")
         mpp = pixel_size(slide, self.settings.get("mpp"))

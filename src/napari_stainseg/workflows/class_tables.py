@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from napari_stainseg.errors import FileError, OptionError
-from napari_stainseg.files import PathLike, is_zarr
-from napari_stainseg.io.opening import SLIDE_SUFFIXES
-from napari_stainseg.io.patients import guess_patients, patient_column
-from napari_stainseg.io.tables import decimal_number, read_table
+from napari_stainseg.core.errors import FileError, OptionError
+from napari_stainseg.core.files import PathLike, is_zarr
+from napari_stainseg.core.tables import decimal_number, read_table
+from napari_stainseg.exchange.patients import guess_patients, patient_column
+from napari_stainseg.slides.opening import SLIDE_SUFFIXES
 from napari_stainseg.workflows.measuring import Source, sources_of
 
 Row = dict[str, str]

@@ -10,7 +10,6 @@ import numpy as np
 
 from napari_stainseg.analysis.classifier import Classifier
 from napari_stainseg.analysis.features import PLACES, Features, feature_names
-from napari_stainseg.analysis.fluorescence import measurable_slide, signal_of
 from napari_stainseg.analysis.learning import (
     Labelled,
     Learning,
@@ -18,10 +17,11 @@ from napari_stainseg.analysis.learning import (
     cross_validate,
     train_classifier,
 )
-from napari_stainseg.errors import ImageError, OptionError
-from napari_stainseg.files import PathLike, as_paths, check_writable
-from napari_stainseg.io.tables import write_table
-from napari_stainseg.progress import Progress, portion, silent
+from napari_stainseg.core.errors import ImageError, OptionError
+from napari_stainseg.core.files import PathLike, as_paths, check_writable
+from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.core.tables import write_table
+from napari_stainseg.slides.fluorescence import measurable_slide, signal_of
 from napari_stainseg.workflows.class_tables import Example, by_folder, by_table
 from napari_stainseg.workflows.measuring import (
     as_frame,
@@ -43,7 +43,7 @@ class Trained(NamedTuple):
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the `OUTPUTS`."""
-        from napari_stainseg.workflows.validation_plots import save_validation
+        from napari_stainseg.analysis.validation_plots import save_validation
 
         model, folds, predictions, figure = (Path(folder, name) for name in OUTPUTS)
         self.classifier.save(model, overwrite=overwrite)

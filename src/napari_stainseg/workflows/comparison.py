@@ -5,14 +5,14 @@ from typing import Self
 
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import NoTissueError, StainError
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.core.errors import NoTissueError, StainError
+from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.core.region import Region
 from napari_stainseg.normalization.normalizer import Normalizer, notice
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import make_normalizers
-from napari_stainseg.normalization.sampling import read_patches, sample_colors
-from napari_stainseg.progress import Progress, portion, silent, track
-from napari_stainseg.region import Region
+from napari_stainseg.slides.sampling import read_patches, sample_colors
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.scores import (
     ORIGINAL,
     Scores,

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg import metrics
-from napari_stainseg.errors import FileError, ImageError, TooLargeError
-from napari_stainseg.io.labels import read_labels, read_placed_labels
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.io.tables import write_table
+from napari_stainseg.core.errors import FileError, ImageError, TooLargeError
+from napari_stainseg.core.pixels import Labels, as_labels
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tables import write_table
+from napari_stainseg.exchange.labels import read_labels, read_placed_labels
 from napari_stainseg.metrics import NucleiScores
 from napari_stainseg.metrics.overlap import error_map
-from napari_stainseg.pixels import Labels, as_labels
-from napari_stainseg.region import Region
+from napari_stainseg.slides.slide import Slide
 
 _MAX_TRUTH_PIXELS = 64_000_000
 

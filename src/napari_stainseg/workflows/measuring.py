@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from napari_stainseg.analysis.features import Features
-from napari_stainseg.analysis.fluorescence import measurable_slide
 from napari_stainseg.analysis.specimen import Specimen
-from napari_stainseg.errors import ImageError, OptionError, StainSegError
-from napari_stainseg.files import PathLike, atomic_write, is_zarr
-from napari_stainseg.io.morphometry import Columns
-from napari_stainseg.io.nucleus_table import TABLE_SUFFIXES, write_columns
-from napari_stainseg.io.opening import SLIDE_SUFFIXES, find_files
-from napari_stainseg.io.pairing import pair_files
-from napari_stainseg.progress import Progress, portion, silent
+from napari_stainseg.core.errors import ImageError, OptionError, StainSegError
+from napari_stainseg.core.files import PathLike, atomic_write, is_zarr
+from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.exchange.nucleus_table import TABLE_SUFFIXES, write_columns
+from napari_stainseg.exchange.pairing import pair_files
+from napari_stainseg.nuclei.morphometry import Columns
+from napari_stainseg.slides.fluorescence import measurable_slide
+from napari_stainseg.slides.opening import SLIDE_SUFFIXES, find_files
 
 _NO_ROWS: Columns = {"id": np.zeros(0, np.int32)}
 

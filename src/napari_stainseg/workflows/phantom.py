@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.color.spaces import from_density
-from napari_stainseg.pixels import Labels, Rgb
+from napari_stainseg.core.pixels import Labels, Rgb
 
 _MPP = 0.25
 _GLASS = np.array([243, 242, 244])

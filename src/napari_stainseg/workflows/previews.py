@@ -7,10 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 from napari_stainseg import metrics
-from napari_stainseg.errors import TooLargeError
+from napari_stainseg.core.errors import TooLargeError
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.region import Region
 from napari_stainseg.normalization.normalizer import Normalizer
-from napari_stainseg.pixels import Labels
-from napari_stainseg.region import Region
 from napari_stainseg.workflows.comparison import Comparison
 from napari_stainseg.workflows.evaluation import PlacedTruth
 from napari_stainseg.workflows.scores import ORIGINAL, Scores, Tissue

@@ -10,21 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.errors import FileError, OptionError
-from napari_stainseg.files import PathLike
-from napari_stainseg.io.opening import as_slide
-from napari_stainseg.io.planes import CroppedPlane
-from napari_stainseg.io.pyramids import check_image_path, write_image
-from napari_stainseg.io.records import IMAGE_FORMAT, make_record
-from napari_stainseg.io.slide import Slide, checked_mpp
+from napari_stainseg.core.errors import FileError, OptionError
+from napari_stainseg.core.files import PathLike
+from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.core.records import Document
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tasks import Scheduler
 from napari_stainseg.normalization.normalization import built_fields
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import DEFAULT_METHOD
-from napari_stainseg.normalization.sampling import DEFAULT_SAMPLING, Sampling
-from napari_stainseg.progress import Progress, portion, silent
-from napari_stainseg.records import Document
-from napari_stainseg.region import Region
 from napari_stainseg.segmentation.catalog import (
     SHIPPED_MODELS,
     Threshold,
@@ -33,10 +28,15 @@ from napari_stainseg.segmentation.catalog import (
     model_path,
 )
 from napari_stainseg.segmentation.result import Segmentation
-from napari_stainseg.tasks import Scheduler
+from napari_stainseg.slides.opening import as_slide
+from napari_stainseg.slides.planes import CroppedPlane
+from napari_stainseg.slides.provenance import IMAGE_FORMAT, make_record
+from napari_stainseg.slides.pyramids import check_image_path, write_image
+from napari_stainseg.slides.sampling import DEFAULT_SAMPLING, Sampling
+from napari_stainseg.slides.slide import Slide, checked_mpp
 
 if TYPE_CHECKING:
-    from napari_stainseg.workflows.slide_job import SlideJob
+    from napari_stainseg.workflows.whole_slide.job import SlideJob
 
 
 class Recipe(Document):
@@ -148,7 +148,7 @@ class Recipe(Document):
         `region` is a `Region`, a shapely outline, or a mask or annotation file. `settings` are
         `mpp`, `device`, `chunk`, `overwrite` and `progress`. The job has `estimate` and `run`.
         """
-        from napari_stainseg.workflows.slide_job import SlideJob
+        from napari_stainseg.workflows.whole_slide.job import SlideJob
 
         return SlideJob.plan(self, slide, out, region, **settings)
 

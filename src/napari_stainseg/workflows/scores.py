@@ -11,13 +11,13 @@ import numpy as np
 from napari_stainseg.color.scatter import scattered
 from napari_stainseg.color.tissue import draw_colors, tissue_mask
 from napari_stainseg.color.transform import ColorTransform
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.region import Region
 from napari_stainseg.metrics.color import colors_amce, colors_nmh
 from napari_stainseg.metrics.selection import Mask, mean
 from napari_stainseg.metrics.spread import variation
 from napari_stainseg.metrics.structure import ssim_values
 from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.pixels import Rgb
-from napari_stainseg.region import Region
 
 ORIGINAL = "original"
 REFERENCE = "reference"

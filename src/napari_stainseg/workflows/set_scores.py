@@ -8,14 +8,14 @@ import numpy as np
 
 from napari_stainseg import metrics
 from napari_stainseg.color.tissue import tissue_mask
-from napari_stainseg.errors import ImageError
-from napari_stainseg.io.opening import open_slide
-from napari_stainseg.io.slide import Slide
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.region import Region
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.normalization.sampling import PATCH_SIDE, read_patches
-from napari_stainseg.pixels import Rgb
-from napari_stainseg.region import Region
+from napari_stainseg.slides.opening import open_slide
+from napari_stainseg.slides.sampling import PATCH_SIDE, read_patches
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.comparison import Comparison
 
 _MAX_WHOLE_PIXELS = 2048**2

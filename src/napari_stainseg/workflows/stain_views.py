@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from napari_stainseg.color.tissue import tissue_mask
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.normalization.sampling import sample_colors
+from napari_stainseg.core.progress import Progress, silent
 from napari_stainseg.normalization.stains import STAIN_NAMES, Stains
-from napari_stainseg.progress import Progress, silent
+from napari_stainseg.slides.sampling import sample_colors
+from napari_stainseg.slides.slide import Slide
 
 _STROKE_HALO = 128
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.errors import TooLargeError
-from napari_stainseg.io.planes import ReducedPlane
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.pixels import Labels, Rgb
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import TooLargeError
+from napari_stainseg.core.pixels import Labels, Rgb
+from napari_stainseg.core.region import Region
+from napari_stainseg.slides.planes import ReducedPlane
+from napari_stainseg.slides.slide import Slide
 
 _MAX_PIXELS_READ = 400_000_000
 _OUTLINE_COLOR = (0, 255, 110, 255)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_stainseg.errors import OptionError
-from napari_stainseg.io.corrections import Corrections
-from napari_stainseg.io.journal import Edit, Journal
-from napari_stainseg.io.label_image import LabelImage
-from napari_stainseg.io.runs import box_of, touching
-from napari_stainseg.io.slide import Slide
-from napari_stainseg.progress import Progress, portion, silent, track
-from napari_stainseg.region import Region
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.corrections import Corrections
+from napari_stainseg.nuclei.journal import Edit, Journal
+from napari_stainseg.nuclei.label_image import LabelImage
+from napari_stainseg.nuclei.runs import box_of, touching
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.recipe import Recipe
 
 _TILE_MICRONS = 64

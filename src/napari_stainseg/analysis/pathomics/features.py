@@ -14,10 +14,10 @@ from napari_stainseg.analysis.pathomics.neighborhoods import (
     run_lengths,
     zone_sizes,
 )
-from napari_stainseg.errors import OptionError, TooLargeError
-from napari_stainseg.io.morphometry import ellipse_axes, mask_of, outline_measures
-from napari_stainseg.io.runs import Runs, by_id, moments
-from napari_stainseg.tasks import map_ahead
+from napari_stainseg.core.errors import OptionError, TooLargeError
+from napari_stainseg.core.tasks import map_ahead
+from napari_stainseg.nuclei.morphometry import ellipse_axes, mask_of, outline_measures
+from napari_stainseg.nuclei.runs import Runs, by_id, moments
 
 FEATURES = [
     *(f"original_shape2D_{name}" for name in names.SHAPE),

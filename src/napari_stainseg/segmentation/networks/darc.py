@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, max_pool2d, mse_loss
 
-from napari_stainseg.errors import OptionError
+from napari_stainseg.core.errors import OptionError
 from napari_stainseg.segmentation.networks.base import Network, dice_loss
 from napari_stainseg.segmentation.networks.darc_layers import (
     BatchNorm,

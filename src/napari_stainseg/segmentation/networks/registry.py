@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from napari_stainseg.errors import OptionError
+from napari_stainseg.core.errors import OptionError
 from napari_stainseg.segmentation.networks.base import Network
 from napari_stainseg.segmentation.networks.cnn3 import Cnn3
 from napari_stainseg.segmentation.networks.darc import Darc

@@ -1,0 +1,162 @@
+"""Arrays as people have them, turned into the one form that the library computes on."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.core.errors import ImageError, TooLargeError
+
+Rgb = NDArray[np.uint8]
+"""(H, W, 3) pixels or (N, 3) colors."""
+
+Labels = NDArray[np.int32]
+"""(H, W) instance ids, 0 for background."""
+
+MAX_PIXELS = 1 << 30
+"""The most pixels that are ever held in one array."""
+
+
+_DEPTHS = ((0, 1), (16, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
+"""The dimmest peak that a float image may have at each scale, and the scale."""
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse a height and width that are too large to hold in memory."""
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise TooLargeError(
+            f"{shape[1]:,} x {shape[0]:,} pixels is over the limit of {MAX_PIXELS:,} that can be "
+            "held in memory. Work on a smaller region."
+        )
+
+
+def is_tensor(image: object) -> bool:
+    """Tell a torch tensor without importing torch."""
+    return isinstance(image, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_dask(image: object) -> bool:
+    """Tell a dask array without importing dask."""
+    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """Bring any array, lazy or on a device, into host memory."""
+    if is_tensor(array):
+        array = array.detach().cpu()
+        return np.asarray((array.float() if array.is_floating_point() else array).numpy())
+    return np.asarray(array)
+
+
+def is_channels_first(shape: tuple[int, ...]) -> bool:
+    """Tell (3 or 4, H, W) from (H, W, 3 or 4), and refuse every other shape."""
+    if len(shape) == 2 or (len(shape) == 3 and shape[2] == 1 and shape[0] not in (3, 4)):
+        raise ImageError("This image is grey. Stains need a brightfield image in RGB color.")
+    if len(shape) != 3 or not {3, 4} & {shape[0], shape[2]}:
+        raise ImageError(
+            f"An array of shape {tuple(shape)} is not an RGB image. "
+            "Give one image with three channels: (height, width, 3)."
+        )
+    return shape[2] not in (3, 4)
+
+
+def full_scale(image: NDArray[Any]) -> float:
+    """Find the value that means white: 1 for floats in 0..1, else that of 8 to 16 bits.
+
+    Brightfield images are bright, so the brightest color shows the depth that is in use.
+    """
+    if image.dtype == np.uint8 or image.size == 0:
+        return 255
+    colors = image[..., :3]
+    brightest = colors.max()
+    is_float = image.dtype.kind == "f"
+    # Resampling overshoots a float image's range a little. Floats that peak at a few units
+    # have been standardized, and their colors cannot be recovered.
+    slack = 0.2 if is_float else 0
+    for dimmest, scale in _DEPTHS[0 if is_float else 1 :]:
+        if brightest <= scale * (1 + slack):
+            if colors.min() >= -slack * scale and (brightest >= dimmest or not is_float):
+                return scale
+            break
+    if np.isnan(brightest):
+        raise ImageError("This image holds NaN values. Replace them, with white for example.")
+    raise ImageError(
+        f"This image's values run from {colors.min():g} to {brightest:g}. "
+        "Give floats in 0..1, or integers of 8 to 16 bits."
+    )
+
+
+def lazy_scale(image: Any) -> float:
+    """Find the `full_scale` of a large (H, W, C) array from pieces spread over it."""
+    if image.dtype == np.uint8:
+        return 255
+    rows, columns = (
+        np.unique(np.linspace(0, side, 7)[1:-1].astype(int)) for side in image.shape[:2]
+    )
+    pieces = [
+        np.asarray(image[max(row - 64, 0) : row + 64, max(column - 64, 0) : column + 64])
+        for row in rows.tolist()
+        for column in columns.tolist()
+    ]
+    colors = np.concatenate([piece.reshape(-1, piece.shape[-1]) for piece in pieces])
+    if colors[:, :3].any():
+        return full_scale(colors)
+    return 1 if image.dtype.kind == "f" else min(np.iinfo(image.dtype).max, 65535)
+
+
+def as_rgb(image: Any, *, scale: float | None = None) -> Rgb:
+    """Return a contiguous (H, W, 3) uint8 image, which may share memory with the input.
+
+    Parameters
+    ----------
+    image
+        RGB or RGBA, channels last or first, integers or floats. Transparent areas are
+        unscanned glass, and become white.
+    scale
+        The value of white, for tiles of one slide that must agree. Found by default.
+    """
+    pixels = to_numpy(image)
+    if pixels.dtype.kind not in "uif":
+        raise ImageError(
+            f"Expected an RGB image of numbers, not {type(image).__name__} of {pixels.dtype}. "
+            "Open a file with open_slide first."
+        )
+    if is_channels_first(pixels.shape):
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.dtype != np.uint8:
+        found = full_scale(pixels)
+        scales = [scale or found] * pixels.shape[2]
+        if len(scales) == 4 and pixels.dtype.kind == "f" and pixels[..., 3].max(initial=0) <= 1:
+            scales[3] = 1
+        pixels = np.clip(pixels * np.divide(255, scales, dtype="f4") + 0.5, 0, 255).astype(np.uint8)
+    if pixels.shape[2] == 4:
+        pixels = _over_white(pixels)
+    return np.ascontiguousarray(pixels)
+
+
+def _over_white(rgba: NDArray[np.uint8]) -> Rgb:
+    import cv2
+
+    if rgba.size == 0:
+        return rgba[..., :3]
+    rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+    if rgba[..., 3].min() < 255:
+        opacity = cv2.merge([rgba[..., 3]] * 3)
+        rgb = cv2.bitwise_not(cv2.multiply(cv2.bitwise_not(rgb), opacity, scale=1 / 255))
+    return np.asarray(rgb, np.uint8)
+
+
+def as_labels(mask: Any) -> Labels:
+    """Return (H, W) int32 labels, which may share memory with the input."""
+    values = to_numpy(mask)
+    if values.ndim != 2 or values.dtype.kind not in "buif":
+        raise ImageError(
+            f"A mask is a (height, width) array of numbers, not {values.shape} of {values.dtype}."
+        )
+    with np.errstate(invalid="ignore"):
+        labels = values.astype(np.int32, copy=False)
+    exact = np.can_cast(values.dtype, np.int32) or np.array_equal(labels, values)
+    if not exact or labels.min(initial=0) < 0:
+        raise ImageError("A mask holds whole numbers from 0 (background) to 2,147,483,647.")
+    return labels

@@ -1,0 +1,1 @@
+"""Other tools' masks, outlines and tables, in and out."""

@@ -1,1 +1,0 @@
-"""Slides, masks and annotation files. Each format's library is imported when first used."""

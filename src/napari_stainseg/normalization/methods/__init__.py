@@ -1,0 +1,1 @@
+"""A file for each normalization method, and the parts that several share."""

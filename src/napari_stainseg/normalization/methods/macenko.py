@@ -1,0 +1,35 @@
+"""Macenko's method (2009): find the two stains as the outermost hues."""
+
+from pydantic import Field
+
+from napari_stainseg.color.sample import ColorSample
+from napari_stainseg.color.spaces import Floats
+from napari_stainseg.color.stages import Stage
+from napari_stainseg.normalization.methods.deconvolution import Deconvolution
+from napari_stainseg.normalization.methods.options import PackagePreset, StrengthPercentile
+from napari_stainseg.normalization.methods.packages import package_macenko
+from napari_stainseg.normalization.reference import Reference
+from napari_stainseg.normalization.stains import extreme_hues, strong_densities
+
+
+class Macenko(Deconvolution):
+    """Take the outermost hues as the stains, and match their colors and strengths.
+
+    References are pooled by averaging their stain vectors and strengths.
+    """
+
+    angle_percentile: float = Field(
+        1, ge=0, le=20, description="Share of outlying hues, in percent, ignored beyond each stain"
+    )
+    strength_percentile: StrengthPercentile = 99
+    preset: PackagePreset = "default"
+
+    def vectors(self, sample: ColorSample) -> Floats:
+        """Return the outermost hues in the plane that holds most of the tissue's density."""
+        return extreme_hues(strong_densities(sample), self.angle_percentile)
+
+    def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
+        """Return the restaining as one matrix in optical density."""
+        if self.is_literal:
+            return package_macenko(self.preset, source, reference)
+        return super().stages(source, reference)

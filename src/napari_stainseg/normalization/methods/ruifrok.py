@@ -1,0 +1,20 @@
+"""Ruifrok and Johnston's color deconvolution (2001), with their fixed stain vectors."""
+
+from napari_stainseg.color.sample import ColorSample
+from napari_stainseg.color.spaces import Floats
+from napari_stainseg.color.stains import RUIFROK_STAINS
+from napari_stainseg.normalization.methods.deconvolution import Deconvolution
+from napari_stainseg.normalization.methods.options import StrengthPercentile
+
+
+class Ruifrok(Deconvolution):
+    """Split along fixed, typical stain vectors, and match the two strengths.
+
+    References are pooled by averaging their strengths.
+    """
+
+    strength_percentile: StrengthPercentile = 99
+
+    def vectors(self, sample: ColorSample) -> Floats:
+        """Return the published vectors, whatever the sample."""
+        return RUIFROK_STAINS

@@ -1,0 +1,1 @@
+"""Nuclei: their labels, measurements and classes, and the corrections made to them."""

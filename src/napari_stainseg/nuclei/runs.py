@@ -1,0 +1,142 @@
+"""Labels as runs along rows, in which a slide's nuclei can be cut apart and joined cheaply."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from napari_stainseg.core.pixels import Labels, as_labels
+from napari_stainseg.core.progress import Progress, portion, track
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tasks import map_ahead
+from napari_stainseg.slides.planes import Plane
+
+Runs = NDArray[np.int32]
+"""(N, 4): id, row, first column, and the column after the last."""
+
+NO_RUNS: Runs = np.zeros((0, 4), np.int32)
+
+_BLOCK = 2048
+
+
+def runs_of(labels: Labels, top: int = 0, left: int = 0) -> Runs:
+    """Encode labels whose corner is at (top, left), in reading order."""
+    labels = np.ascontiguousarray(labels).view()
+    labels.flags.writeable = False
+    return _encode(labels, top, left)
+
+
+def painted(runs: Runs, box: Region) -> Labels:
+    """Decode the part of the runs that lies in a box. Later runs win."""
+    labels = np.zeros(box.shape, np.int32)
+    _paint(labels, np.ascontiguousarray(runs), box.top, box.left)
+    return labels
+
+
+def thinned(runs: Runs, step: int) -> Runs:
+    """Return the runs on the grid that has every `step`-th row and column."""
+    if step == 1:
+        return runs
+    kept = runs[runs[:, 1] % step == 0]
+    kept[:, 1:] = -(-kept[:, 1:] // step)
+    return kept[kept[:, 3] > kept[:, 2]]
+
+
+def touching(runs: Runs, box: Region) -> NDArray[np.bool_]:
+    """Mark the runs that have a pixel in a box."""
+    _, rows, starts, stops = runs.T
+    return (rows >= box.top) & (rows < box.bottom) & (stops > box.left) & (starts < box.right)
+
+
+def box_of(runs: Runs) -> Region:
+    """Return the box around one or more runs."""
+    return Region(runs[:, 1].min(), runs[:, 2].min(), runs[:, 1].max() + 1, runs[:, 3].max())
+
+
+def by_id(runs: Runs) -> tuple[Runs, NDArray[np.intp]]:
+    """Sort runs by id, and return them with where each id starts, and where the last ends."""
+    runs = runs[np.argsort(runs[:, 0], kind="stable")]
+    return runs, np.flatnonzero(np.diff(runs[:, 0], prepend=0, append=-1))
+
+
+def moments(runs: Runs, ends: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Return (6, n) for runs `by_id`: area, mean row and column, and their three covariances.
+
+    Pixels are unit squares, whose corners are whole numbers.
+    """
+    counts = np.diff(ends)
+    owner = np.repeat(np.arange(len(counts)), counts)
+    lengths = (runs[:, 3] - runs[:, 2]).astype(np.float64)
+    areas = np.bincount(owner, lengths, len(counts))
+
+    def mean(values: NDArray[np.floating]) -> NDArray[np.float64]:
+        return np.bincount(owner, lengths * values, len(counts)) / areas
+
+    rows, columns = runs[:, 1] + 0.5, runs[:, 2] + lengths / 2
+    row, column = mean(rows), mean(columns)
+    down, across = rows - row[owner], columns - column[owner]
+    spreads = mean(down**2 + 1 / 12), mean(across**2 + lengths**2 / 12), mean(down * across)
+    return np.array([areas, row, column, *spreads])
+
+
+def whole_nuclei(plane: Plane, top: int, left: int, progress: Progress) -> Iterator[Runs]:
+    """Yield all of a plane's runs, a block's worth at a time, never splitting an id."""
+    blocks = plane.blocks(_BLOCK)
+
+    def read(block: Region) -> Runs:
+        return runs_of(as_labels(plane.read(block)), top + block.top, left + block.left)
+
+    # The first pass finds the last block that each id is in.
+    last: NDArray[np.int64] = np.zeros(0, np.int64)
+    if len(blocks) > 1:
+        present = map_ahead(
+            lambda block: np.unique(read(block)[:, 0]), track(blocks, portion(progress, 0, 0.3))
+        )
+        last = np.sort(
+            np.concatenate(
+                [ids.astype(np.int64) << 32 | index for index, ids in enumerate(present)]
+            )
+        )
+    waiting: dict[int, list[Runs]] = {}
+    for index, runs in enumerate(map_ahead(read, track(blocks, portion(progress, 0.3, 1)))):
+        if len(last):
+            ids, which = np.unique(runs[:, 0], return_inverse=True)
+            due = (last[np.searchsorted(last, ids.astype(np.int64) + 1 << 32) - 1] & 0xFFFFFFFF)[
+                which
+            ]
+            for later in np.unique(due[due > index]).tolist():
+                waiting.setdefault(later, []).append(runs[due == later])
+            runs = np.concatenate([*waiting.pop(index, []), runs[due == index]])
+        if len(runs):
+            yield runs
+
+
+@njit(cache=True, nogil=True)
+def _encode(labels: Labels, top: int, left: int) -> Runs:
+    height, width = labels.shape
+    count = 0
+    for row in range(height):
+        line = labels[row]
+        count += width > 0 and line[0] != 0
+        for column in range(1, width):
+            count += (line[column] != line[column - 1]) & (line[column] != 0)
+    runs, found = np.empty((count, 4), np.int32), 0
+    for row in range(height if count else 0):
+        line, start = labels[row], 0
+        for column in range(1, width + 1):
+            if column == width or line[column] != line[start]:
+                if line[start]:
+                    runs[found, 0], runs[found, 1] = line[start], top + row
+                    runs[found, 2], runs[found, 3] = left + start, left + column
+                    found += 1
+                start = column
+    return runs
+
+
+@njit(cache=True, nogil=True)
+def _paint(labels: Labels, runs: Runs, top: int, left: int) -> None:
+    for index in range(len(runs)):
+        row, start, stop = runs[index, 1] - top, runs[index, 2] - left, runs[index, 3] - left
+        if row >= 0 and row < labels.shape[0]:
+            labels[row, max(start, 0) : max(stop, 0)] = runs[index, 0]

@@ -1,0 +1,231 @@
+"""The Analysis dock's Nuclei tab: measure them, color them, and find one from its row."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Points
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QCompleter, QLineEdit, QSpinBox, QWidget
+
+from napari_stainseg.analysis.features import Features, feature_names
+from napari_stainseg.analysis.specimen import Specimen
+from napari_stainseg.core.errors import OptionError, TooLargeError
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.exchange.nucleus_table import TABLE_SUFFIXES
+from napari_stainseg.plugin.analysis.feature_table import FeatureTable
+from napari_stainseg.plugin.analysis.marking import Marking
+from napari_stainseg.plugin.analysis.measured import Measured
+from napari_stainseg.plugin.bridge import layers, masks
+from napari_stainseg.plugin.bridge.derived_layers import DerivedLayers
+from napari_stainseg.plugin.widgets.controls import (
+    Fold,
+    action_button,
+    column,
+    mask_chooser,
+    narrow_combo,
+    row,
+    text_label,
+)
+from napari_stainseg.plugin.widgets.pixel_size_box import PixelSizeBox
+from napari_stainseg.plugin.widgets.plot_view import PlotView
+from napari_stainseg.plugin.widgets.saving import Saver
+from napari_stainseg.plugin.widgets.session import Session
+from napari_stainseg.reports.feature_plots import draw_histogram, feature_colors
+from napari_stainseg.slides.fluorescence import measurable_slide, signal_of
+from napari_stainseg.workflows.measuring import as_frame, write_frame
+
+_KINDS = {
+    "Basic: size, shape and stain": "basic",
+    "Pathomics: 1,032 of texture": "pathomics",
+    "Deep: from a pretrained network": "deep",
+}
+_MAX_PIXELS = 64_000_000
+_FIELD_PIXELS = 300
+
+
+class FeaturesTab(QWidget):
+    """Of a whole slide's result, it measures the nuclei in view."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._viewer, self._saver = session, session.viewer, Saver(session, self)
+        self.job, self.color_job = session.new_job("Measuring"), session.new_job("Coloring")
+        self.measured: Measured | None = None
+        self._marker = DerivedLayers(self._viewer)
+        self._create_controls()
+        self.marking = Marking(session, self.color_job)
+        self._empty = text_label(
+            "Press Measure to color nuclei by a feature, and to classify them."
+        )
+        self.folds = {
+            "color": Fold("Color by", self.feature, self.histogram, is_open=True),
+            "table": Fold("Table", self.table, self.save_button, is_open=True),
+            "classify": Fold("Classify", self.marking),
+        }
+        rare = [("Pixel size", self.mpp), ("Network", self.network), ("Pooling", self.pooling)]
+        rare += [("Crop", self.crop), ("Resize nuclei to", self.nucleus_area)]
+        column(
+            row("Nuclei", self.nuclei),
+            row("Features", self.kind, self.button, stretch=self.kind),
+            self._empty,
+            *self.folds.values(),
+            Fold("More settings", *(row(*each) for each in rare)),
+            page=self,
+        )
+        self.nuclei.chosen.connect(self.forget)
+        session.image_changed.connect(self.forget)
+        self.job.busy_changed.connect(self.button.setDisabled)
+        self.feature.currentIndexChanged.connect(self._color)
+        self.feature.activated.connect(self._color)
+        self.table.nucleus_clicked.connect(self._go_to)
+        self.forget()
+
+    def _create_controls(self) -> None:
+        session = self._session
+        self.nuclei = mask_chooser(
+            session,
+            layers.is_nuclei,
+            tooltip="The Labels layer to measure",
+            empty="Segment a view, or open a mask",
+            preferred=layers.is_result,
+        )
+        self.kind = narrow_combo("Deep features fetch their network once, from Hugging Face")
+        self.kind.addItems(list(_KINDS))
+        self.button = action_button(session, "Measure", "Measure every nucleus", self.measure)
+        self.feature = narrow_combo("The feature to color by. Type to search")
+        self.feature.setEditable(True)
+        self.feature.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        self.feature.completer().setFilterMode(Qt.MatchFlag.MatchContains)
+        self.feature.completer().setCompletionMode(QCompleter.CompletionMode.PopupCompletion)
+        self.histogram = PlotView(session, 130, "How many nuclei have each value, in its color")
+        self.table = FeatureTable()
+        self.save_button = action_button(
+            session, "Save the table…", "As CSV or Parquet", self._save
+        )
+        self.mpp = PixelSizeBox(session)
+        self.network = QLineEdit(Features().network)
+        self.network.setToolTip("For deep features: a Hugging Face id, or a folder")
+        self.pooling = narrow_combo("For deep features: how the last layer is summed up")
+        self.pooling.addItems(["average", "max", "raw"])
+        self.crop = _pixels_box("For deep features: the square around each nucleus", 32, 1024)
+        self.crop.setValue(Features().crop)
+        self.nucleus_area = _pixels_box("Harmonize magnifications to this mean area", 0, 100_000)
+        self.nucleus_area.setSpecialValueText("as they are")
+
+    def forget(self) -> None:
+        """Drop the measurements, which no longer match the layers."""
+        self.job.cancel()
+        self.color_job.cancel()
+        measured, self.measured = self.measured, None
+        if measured:
+            measured.detach()
+        self.marking.follow(None)
+        self.table.show_frame(None)
+        self._session.soon(lambda: self._marker.show({}))
+        self._show_folds()
+
+    def _show_folds(self) -> None:
+        self._empty.setVisible(not self.measured)
+        for fold in self.folds.values():
+            fold.setVisible(bool(self.measured))
+
+    def measure(self) -> None:
+        """Measure the chosen nuclei on the chosen image."""
+        session, image, mask = self._session, self._session.require_image(), self.nuclei.layer
+        if mask is None:
+            raise OptionError(
+                "There are no nuclei yet. Segment a view in the Workbench, or open a mask."
+            )
+        masks.check_pixel_size(session, mask)
+        chosen = Features(
+            kind=_KINDS[self.kind.currentText()],
+            network=self.network.text().strip(),
+            pooling=self.pooling.currentText(),
+            crop=self.crop.value(),
+            nucleus_area=self.nucleus_area.value() or None,
+        )
+        labels, slide = masks.on_image(session, mask, image), session.slide(image)
+        view = session.visible_region() if mask.multiscale else labels.region
+        if (box := view & labels.region & slide.bounds).area > _MAX_PIXELS:
+            raise TooLargeError(
+                "Zoom in to measure fewer nuclei, or use 'stainseg measure' for all."
+            )
+        if not box.area:
+            raise OptionError(f"'{mask.name}' does not lie on what is in view of '{image.name}'.")
+        self.forget()
+        for event in (mask.events.data, mask.events.paint):
+            event.connect(self._on_labels_changed)
+
+        def work(progress: Progress) -> tuple[Measured, Any]:
+            specimen = Specimen(measurable_slide(slide), labels.nuclei_in(box, slide.bounds))
+            features = chosen.replace(signal=signal_of(specimen.slide), pixel_size=labels.mpp)
+            frame = as_frame(list(features.of(specimen, session.device, progress)))
+            if not len(frame):
+                raise OptionError("There are no nuclei here to measure.")
+            places = frame[["y_um", "x_um"] if labels.mpp else ["y_px", "x_px"]].to_numpy()
+            centers = places / (labels.mpp or 1) - (labels.region.top, labels.region.left) - 0.5
+            measured = Measured(mask, features, frame, centers)
+            return measured, measured.features_for_layer()
+
+        self.job.start(work, lambda found: self._show(*found))
+
+    def _on_labels_changed(self, event: Any) -> None:
+        if event.source is self.nuclei.layer and (self.measured or self.job.busy):
+            self.forget()
+            self._session.say("The nuclei have changed. Press Measure again.")
+
+    def _show(self, measured: Measured, on_layer: Any) -> None:
+        measured.attach(on_layer)
+        self.measured, chosen = measured, self.feature.currentText()
+        self.table.show_frame(measured.frame)
+        self.feature.blockSignals(True)
+        self.feature.clear()
+        self.feature.addItems(feature_names(measured.frame))
+        self.feature.setCurrentIndex(max(self.feature.findText(chosen), 0))
+        self.feature.blockSignals(False)
+        self._show_folds()
+        self._session.say(f"Measured {len(measured.frame):,} nuclei.")
+        self._color()
+        self.marking.follow(measured)
+
+    def _color(self) -> None:
+        if (measured := self.measured) is None or self.feature.currentIndex() < 0:
+            return
+        name = self.feature.itemText(self.feature.currentIndex())
+        values = measured.frame[name].to_numpy(float)
+        self.table.reveal(name)
+        self.histogram.plot(partial(draw_histogram, values=values))
+        self.color_job.start(
+            lambda progress: measured.colormap(feature_colors(values)), measured.paint
+        )
+
+    def _go_to(self, index: int) -> None:
+        if (measured := self.measured) is None:
+            return
+        layer, center = measured.layer, measured.centers[index]
+        layers.look_at(self._viewer, layer, center, _FIELD_PIXELS)
+        ring = {"size": _FIELD_PIXELS / 5, "face_color": "transparent", "border_color": "white"}
+        self._marker.show(
+            {"Chosen nucleus": (Points, np.array([center]), ring, layers.placement(layer))}
+        )
+
+    def _save(self) -> None:
+        if (measured := self.measured) is None:
+            return
+        classes = measured.layer.metadata.get(layers.CLASSES_KEY)
+
+        def write(path: Path, overwrite: bool, progress: Progress) -> None:
+            named = {"class": measured.frame["id"].map(classes)} if classes else {}
+            write_frame(path, measured.frame.assign(**named), overwrite=overwrite)
+
+        self._saver.ask("Table", "features", TABLE_SUFFIXES, write)
+
+
+def _pixels_box(tooltip: str, least: int, most: int) -> QSpinBox:
+    box = QSpinBox()
+    box.setToolTip(tooltip)
+    box.setRange(least, most)
+    box.setSuffix(" px")
+    return box

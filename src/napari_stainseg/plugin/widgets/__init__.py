@@ -1,0 +1,1 @@
+"""Widgets and background jobs that several docks share."""

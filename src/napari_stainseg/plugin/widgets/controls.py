@@ -1,0 +1,247 @@
+"""Small widgets that the tabs share. Names and messages are always shown as plain text."""
+
+import html
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QMessageBox,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_stainseg.plugin.widgets.session import Session
+
+_PAGE_WIDTH = 384
+
+
+def text_label(text: str = "", *, bold: bool = False, large: bool = False) -> QLabel:
+    """Make a wrapping label that never reads its text as markup, and never widens its dock."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    if bold or large:
+        label.setStyleSheet("font-weight: bold;" + "font-size: 11pt;" * large)
+    return label
+
+
+def plain_tooltip(text: str) -> str:
+    """Keep a name in a tooltip, which has no plain-text mode, from being read as markup."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def as_pixmap(pixels: Any) -> QPixmap:
+    """Copy (H, W, 3 or 4) uint8 pixels for drawing."""
+    height, width, channels = pixels.shape
+    kind = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
+    data = np.ascontiguousarray(pixels).tobytes()
+    return QPixmap.fromImage(QImage(data, width, height, channels * width, kind).copy())
+
+
+def row(*parts: QWidget | str, stretch: QWidget | None = None) -> QHBoxLayout:
+    """Lay out widgets and captions left to right. Spare width goes to `stretch`, else to all."""
+    layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        grows = part is stretch if stretch else not isinstance(part, str)
+        layout.addWidget(QLabel(part) if isinstance(part, str) else part, int(grows))
+    return layout
+
+
+def column(*parts: QWidget | QLayout, page: QWidget | None = None) -> QVBoxLayout:
+    """Lay out widgets and rows top to bottom; as a `page`'s own layout, they stay at its top."""
+    layout = QVBoxLayout(page) if page else QVBoxLayout()
+    layout.setContentsMargins(*[4 if page else 0] * 4)
+    layout.setSpacing(5)
+    for part in parts:
+        layout.addWidget(part) if isinstance(part, QWidget) else layout.addLayout(part)
+    if page:
+        layout.addStretch()
+    return layout
+
+
+def scrolling(page: QWidget) -> QScrollArea:
+    """Wrap a page, so that it never forces the window past a laptop's screen."""
+    scroller = QScrollArea()
+    scroller.setWidget(page)
+    scroller.setWidgetResizable(True)
+    scroller.setFrameShape(QScrollArea.Shape.NoFrame)
+    scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    scroller.setMinimumWidth(_PAGE_WIDTH)
+    return scroller
+
+
+class Fold(QWidget):
+    """A heading that shows and hides some controls."""
+
+    toggled = Signal()
+
+    def __init__(self, title: str, *parts: QWidget | QLayout, is_open: bool = False) -> None:
+        super().__init__()
+        self._title, self._body = title, QWidget()
+        self._body.setLayout(column(*parts))
+        self.heading = QPushButton()
+        self.heading.setToolTip("Show or hide this part")
+        self.heading.setStyleSheet(
+            "QPushButton { background: transparent; text-align: left; font-weight: bold;"
+            " padding: 3px 0px; }"
+        )
+        self.heading.clicked.connect(lambda: self.open(not self.is_open))
+        self.setLayout(column(self.heading, self._body))
+        self.open(is_open)
+
+    def open(self, is_open: bool = True) -> None:
+        """Show the controls, or hide them."""
+        self.is_open = is_open
+        self.heading.setText(f"{'▾' if is_open else '▸'} {self._title}")
+        self._body.setVisible(is_open)
+        self.toggled.emit()
+
+
+def check_box(text: str, tooltip: str, on_change: Callable[..., object] | None = None) -> QCheckBox:
+    """Make a check box."""
+    box = QCheckBox(text)
+    box.setToolTip(tooltip)
+    if on_change:
+        box.toggled.connect(on_change)
+    return box
+
+
+def small_button(symbol: str, tooltip: str) -> QPushButton:
+    """Make a button of one character."""
+    button = QPushButton(symbol)
+    button.setToolTip(tooltip)
+    button.setFixedWidth(24)
+    return button
+
+
+def confirm(parent: QWidget, question: str) -> bool:
+    """Ask a question whose answer is yes or no."""
+    answer = QMessageBox.question(parent, "StainSeg", plain_tooltip(question))
+    return answer == QMessageBox.StandardButton.Yes
+
+
+def action_button(
+    session: Session, text: str, tooltip: str, action: Callable[[], object]
+) -> QPushButton:
+    """Make a button whose action's errors are shown in words."""
+    button = QPushButton(text)
+    button.setToolTip(tooltip)
+    button.clicked.connect(lambda: session.attempt(action))
+    return button
+
+
+def debouncer(owner: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
+    """Make a timer that acts once its `start` has not been called for a while."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(action)
+    return timer
+
+
+def file_filter(title: str, suffixes: Iterable[str]) -> str:
+    """Describe a kind of file to a file dialog."""
+    return f"{title} ({' '.join(f'*{suffix}' for suffix in suffixes)})"
+
+
+def ask_to_open(parent: QWidget, caption: str, suffixes: Iterable[str]) -> list[Path]:
+    """Let the user pick files; none if they cancel."""
+    filters = f"{file_filter('Supported files', suffixes)};;All files (*)"
+    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, caption, "", filters)[0]]
+
+
+def narrow_combo(tooltip: str) -> QComboBox:
+    """Make a combo box that a long entry does not widen."""
+    return _narrowed(QComboBox(), tooltip)
+
+
+def _narrowed(combo: QComboBox, tooltip: str) -> QComboBox:
+    combo.setToolTip(tooltip)
+    combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    combo.setMinimumContentsLength(10)
+    combo.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return combo
+
+
+class LayerChooser(QComboBox):
+    """A list of the viewer's layers of one kind, which follows the viewer.
+
+    A newly added layer is chosen if it is `preferred`. With `optional`, so can none be.
+    """
+
+    chosen = Signal(object)
+
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        accepts: Callable[[Layer], bool],
+        *,
+        tooltip: str,
+        empty: str,
+        optional: bool = False,
+        preferred: Callable[[Layer], bool] = lambda layer: True,
+    ) -> None:
+        super().__init__()
+        _narrowed(self, tooltip)
+        self._viewer, self._accepts, self._preferred = viewer, accepts, preferred
+        self._empty, self._optional = empty, optional
+        self._choices: list[Layer | None] = []
+        self.layer: Layer | None = None
+        self.currentIndexChanged.connect(lambda index: self.choose(self._choices[index]))
+        for event in ("inserted", "removed", "reordered"):
+            getattr(viewer.layers.events, event).connect(self.refresh)
+        self.refresh()
+
+    def choose(self, layer: Layer | None) -> None:
+        """Select a layer."""
+        self.blockSignals(True)
+        self.setCurrentIndex(self._choices.index(layer))
+        self.blockSignals(False)
+        if layer is not self.layer:
+            self.layer = layer
+            self.chosen.emit(layer)
+
+    def refresh(self, event: Any = None) -> None:
+        """List the layers anew."""
+        layers = [layer for layer in reversed(self._viewer.layers) if self._accepts(layer)]
+        new = [layer for layer in layers if layer not in self._choices]
+        for layer in new:
+            layer.events.name.connect(self.refresh)
+        self._choices = [None, *layers] if self._optional or not layers else layers
+        self.blockSignals(True)
+        self.clear()
+        self.addItems([self._empty if layer is None else layer.name for layer in self._choices])
+        self.blockSignals(False)
+        kept = self.layer
+        if kept not in self._choices:
+            kept = next(filter(self._preferred, layers), self._choices[0])
+        self.choose(next(filter(self._preferred, new), kept))
+
+
+def mask_chooser(
+    session: Session, accepts: Callable[[Layer], bool], **settings: Any
+) -> LayerChooser:
+    """Make a `LayerChooser` that leaves out other images' masks, and follows the chosen image."""
+    chooser = LayerChooser(
+        session.viewer, lambda layer: accepts(layer) and session.is_on_image(layer), **settings
+    )
+    session.image_changed.connect(chooser.refresh)
+    return chooser

@@ -1,0 +1,147 @@
+"""Work off the GUI thread, with progress, cancel, and stale results dropped."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_stainseg.core.errors import StainSegError
+from napari_stainseg.core.progress import Progress
+
+logger = logging.getLogger(__name__)
+
+
+class _CancelledError(BaseException):
+    """Raised from a job's progress callback. It is no `Exception`, so nothing absorbs it."""
+
+
+@dataclass(eq=False)
+class _Request:
+    work: Callable[[Progress], Any]
+    deliver: Callable[[Any], None]
+    receive: Callable[[Any], None] | None = None
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+class Job(QObject):
+    """One kind of background work, of which only the latest request counts.
+
+    napari's generator workers swallow `RuntimeError`, which is what torch raises, and its
+    function workers cannot be stopped, so this runs its own thread.
+    """
+
+    busy_changed = Signal(bool)
+    progressed = Signal(float)
+    failed = Signal(str)
+    cancelled = Signal()
+    _yielded = Signal(object, object)
+    _reported = Signal(object, float)
+    _ended = Signal(object, object, str)
+
+    def __init__(self, title: str, parent: QObject) -> None:
+        super().__init__(parent)
+        self.title = title
+        self._current: _Request | None = None
+        self._preparing: _Request | None = None
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="stainseg")
+        self._reported.connect(self._on_reported)
+        self._yielded.connect(self._on_yielded)
+        self._ended.connect(self._on_ended)
+
+    @property
+    def busy(self) -> bool:
+        """Whether a result is awaited."""
+        return self._current is not None
+
+    def start(self, work: Callable[[Progress], Any], deliver: Callable[[Any], None]) -> None:
+        """Run `work` in place of any earlier request, then `deliver` on the GUI thread."""
+        self._replace(_Request(work, deliver))
+
+    def stream(
+        self,
+        work: Callable[[Progress], Iterator[Any]],
+        receive: Callable[[Any], None],
+        finish: Callable[[], None],
+    ) -> None:
+        """Like `start`, for work that yields parts: the GUI thread receives each as it comes."""
+        self._replace(_Request(work, lambda _: finish(), receive))
+
+    def _replace(self, request: _Request) -> None:
+        for earlier in filter(None, (self._current, self._preparing)):
+            earlier.cancelled.set()
+        self._current = request
+        self.busy_changed.emit(True)
+        self._thread.submit(self._run, request)
+
+    def prepare(self, work: Callable[[Progress], Any]) -> None:
+        """Run `work` quietly, for its side effects, until it ends or `start` needs the thread."""
+        self._preparing = _Request(work, lambda result: None)
+        self._thread.submit(self._run, self._preparing)
+
+    def cancel(self) -> None:
+        """Stop the work at its next report of progress, and drop its result."""
+        if self._current:
+            self._current.cancelled.set()
+            self._current = None
+            self.busy_changed.emit(False)
+            self.cancelled.emit()
+
+    def _run(self, request: _Request) -> None:
+        def progress(fraction: float) -> None:
+            # Python waits for this thread on exit, after the main one has ended.
+            if request.cancelled.is_set() or not threading.main_thread().is_alive():
+                raise _CancelledError
+            try:
+                self._reported.emit(request, fraction)
+            except RuntimeError:  # Qt has deleted the dock
+                raise _CancelledError from None
+
+        result, problem = None, ""
+        try:
+            progress(0)
+            result = request.work(progress)
+            for part in result if request.receive else ():
+                progress(0)
+                self._yielded.emit(request, part)
+        except _CancelledError:
+            return
+        except Exception as error:
+            problem = explain(error)
+        with suppress(RuntimeError):
+            self._ended.emit(request, result, problem)
+
+    def _on_reported(self, request: _Request, fraction: float) -> None:
+        if request is self._current:
+            self.progressed.emit(fraction)
+
+    def _on_yielded(self, request: _Request, part: Any) -> None:
+        if request is self._current and request.receive:
+            request.receive(part)
+
+    def _on_ended(self, request: _Request, result: Any, problem: str) -> None:
+        if request is not self._current:
+            return
+        self._current = None
+        self.busy_changed.emit(False)
+        if not problem:
+            try:
+                request.deliver(result)
+            except Exception as error:
+                problem = explain(error)
+        if problem:
+            self.failed.emit(problem)
+
+
+def explain(error: Exception) -> str:
+    """Put an error in plain words. One that we did not foresee is logged with its traceback."""
+    if isinstance(error, StainSegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory. Zoom in, or close other programs, and try again."
+    logger.error("A background job failed", exc_info=error)
+    return f"Something unexpected went wrong ({type(error).__name__}: {error}). Please report it."

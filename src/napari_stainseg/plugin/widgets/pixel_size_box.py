@@ -1,0 +1,46 @@
+"""The box that shows an image's pixel size, and asks for an unknown one."""
+
+from qtpy.QtWidgets import QDoubleSpinBox
+
+from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.widgets.session import Session
+from napari_stainseg.slides.slide import MPP_RANGE
+
+
+class PixelSizeBox(QDoubleSpinBox):
+    """A typed size is kept with the layer, for every dock. The layer itself stays where it is."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.setToolTip("Microns per pixel: about 0.25 for a 40× scan and 0.5 for 20×")
+        self.setDecimals(4)
+        self.setRange(0, MPP_RANGE[1])
+        self.setSingleStep(0.25)
+        self.setSuffix(" µm")
+        self.setSpecialValueText("unknown")
+        self.valueChanged.connect(self._on_typed)
+        session.image_changed.connect(self.refresh)
+
+    def refresh(self) -> None:
+        """Show the chosen image's size."""
+        image = self._session.image
+        self.blockSignals(True)
+        self.setValue(0 if image is None else self._session.mpp(image) or 0)
+        self.blockSignals(False)
+
+    def showEvent(self, event: object) -> None:
+        """Catch up with what was typed in another dock."""
+        self.refresh()
+
+    def require(self) -> float:
+        """Return the chosen image's size. If it is unknown, ask for it, ready for typing."""
+        image = self._session.require_image()
+        if self._session.mpp(image) is None:
+            self.setFocus()
+            self.selectAll()
+        return self._session.require_mpp(image)
+
+    def _on_typed(self, mpp: float) -> None:
+        if self._session.image is not None:
+            self._session.image.metadata[layers.MPP_KEY] = mpp

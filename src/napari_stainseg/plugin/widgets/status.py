@@ -1,0 +1,74 @@
+"""The foot of the Workbench: a bar for each slow job, and the latest message."""
+
+from napari.utils.theme import get_theme
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QVBoxLayout, QWidget
+
+from napari_stainseg.plugin.widgets.controls import debouncer, text_label
+from napari_stainseg.plugin.widgets.jobs import Job
+from napari_stainseg.plugin.widgets.session import Session
+
+_QUIET_MILLISECONDS = 300
+
+
+class StatusArea(QWidget):
+    """Shows what the session is doing, and what it has to say."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.message = text_label()
+        self.message.hide()
+        self.rows: dict[Job, JobRow] = {}
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.addWidget(self.message)
+        session.said.connect(self._show_message)
+        session.job_added.connect(self._add_row)
+
+    def _add_row(self, job: Job) -> None:
+        self.rows[job] = JobRow(job)
+        self._layout.addWidget(self.rows[job])
+
+    def _show_message(self, text: str, is_error: bool) -> None:
+        theme = get_theme(self._session.viewer.theme)
+        accent = (theme.warning if is_error else theme.current).as_hex()
+        self.message.setStyleSheet(f"border-left: 4px solid {accent}; padding: 6px;")
+        self.message.setText(text)
+        self.message.setVisible(bool(text))
+
+
+class JobRow(QWidget):
+    """One job's title, progress and Cancel button. A quick job ends before this appears."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.bar = QProgressBar()
+        self.bar.setTextVisible(False)
+        self.bar.setMinimumWidth(60)
+        self.cancel = QPushButton("Cancel")
+        self.cancel.setToolTip("Stop this, and keep things as they were")
+        self.cancel.clicked.connect(job.cancel)
+        title = text_label(job.title)
+        title.setWordWrap(False)
+        title.setMinimumWidth(0)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(title)
+        layout.addWidget(self.bar, 1)
+        layout.addWidget(self.cancel)
+        self.hide()
+        self._reveal = debouncer(self, _QUIET_MILLISECONDS, self.show)
+        job.busy_changed.connect(self._on_busy_changed)
+        job.progressed.connect(self._on_progress)
+
+    def _on_busy_changed(self, busy: bool) -> None:
+        if busy:
+            self._reveal.start()
+        else:
+            self._reveal.stop()
+            self.hide()
+
+    def _on_progress(self, fraction: float) -> None:
+        # Until there is progress to show, a range of 0 makes the bar sweep.
+        self.bar.setMaximum(100 if fraction else 0)
+        self.bar.setValue(round(100 * fraction))

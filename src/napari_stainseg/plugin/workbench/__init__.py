@@ -1,0 +1,1 @@
+"""The Workbench dock, with a folder for each of its larger tabs."""

@@ -1,0 +1,166 @@
+"""The Export tab: masks and the recipe."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Labels
+from qtpy.QtWidgets import QApplication, QWidget
+
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.nuclei.label_image import WRITABLE_SUFFIXES
+from napari_stainseg.plugin.bridge import layers, masks
+from napari_stainseg.plugin.widgets.controls import (
+    LayerChooser,
+    action_button,
+    ask_to_open,
+    column,
+    narrow_combo,
+    row,
+    text_label,
+)
+from napari_stainseg.plugin.widgets.saving import Saver
+from napari_stainseg.plugin.widgets.session import Session
+from napari_stainseg.slides.profile import slide_key
+from napari_stainseg.slides.pyramids import IMAGE_SUFFIXES
+from napari_stainseg.workflows.batch import run_command
+from napari_stainseg.workflows.recipe import Recipe
+
+_FORMATS = {
+    "QuPath GeoJSON": (".geojson", "Outlines in the slide's own coordinates, for QuPath."),
+    "TIFF": (".tif", "One number per nucleus, at full resolution, in 32 bits."),
+    "PNG": (".png", "One number per nucleus, in 16 bits. Picture viewers show it nearly black."),
+    "OME-TIFF": (".ome.tif", "The same as a pyramid, for whole slides."),
+    "OME-Zarr": (".ome.zarr", "The same as a pyramid in a folder, for whole slides."),
+    "ImageScope XML": (".xml", "Outlines for ImageScope, in which it has not been tested."),
+    "CSV table": (".csv", "Each nucleus's place, size, shape and stain."),
+    "Parquet table": (".parquet", "Each nucleus's place, size, shape and stain."),
+}
+
+
+class ExportTab(QWidget):
+    """Writes a Labels layer as it is now, with the user's edits."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._saver = session, Saver(session, self)
+        self.load_job = session.new_job("Reading the recipe")
+        self._saved: tuple[Recipe, Path] | None = None
+        self.mask = LayerChooser(
+            session.viewer,
+            layers.is_mask,
+            tooltip="The Labels layer to write",
+            empty="Segment a view first",
+            preferred=layers.is_result,
+        )
+        self.format = narrow_combo("The kind of file to write")
+        explanation = text_label()
+        self.format.currentTextChanged.connect(
+            lambda title: explanation.setText(_FORMATS[title][1])
+        )
+        self.format.addItems(list(_FORMATS))
+        button = partial(action_button, session)
+        self.button = button("Export the nuclei…", "With your corrections", self._ask_for_mask)
+        self.slide_button = button(
+            "Export the normalized slide…",
+            "The whole image under the chosen method, as OME-TIFF or OME-Zarr",
+            self._ask_for_slide,
+        )
+        self.recipe_button = button("Save…", "Save the recipe as a file", self._ask_for_recipe)
+        self.load_button = button("Load…", "Set every tab from a saved recipe", self._load_recipe)
+        self.command_button = button(
+            "Copy the command",
+            "Copy the 'stainseg run' line that applies the recipe to this slide, or to a folder",
+            self._copy_command,
+        )
+        column(
+            text_label("Nuclei", bold=True),
+            row("Layer", self.mask),
+            row("Format", self.format),
+            explanation,
+            self.button,
+            text_label("\nSlide", bold=True),
+            self.slide_button,
+            text_label("\nRecipe", bold=True),
+            text_label(
+                "The references' colors, the method and the model, to repeat on other slides. "
+                "It holds no picture and no slide's name."
+            ),
+            row(self.recipe_button, self.load_button, self.command_button),
+            page=self,
+        )
+
+    def follow(self, nuclei: Labels | None) -> None:
+        """Offer the layer that is being corrected."""
+        if nuclei is not None:
+            self.mask.refresh()
+            self.mask.choose(nuclei)
+
+    def _ask_for_mask(self) -> None:
+        if self.mask.layer is None:
+            raise OptionError("There is no mask to export yet. Segment a view first.")
+        title = self.format.currentText()
+        write = self._writer(self.mask.layer)
+        self._saver.ask(title, "nuclei", (_FORMATS[title][0], *WRITABLE_SUFFIXES), write)
+
+    def _ask_for_recipe(self, then: Callable[[], None] = lambda: None) -> None:
+        recipe = self._session.recipe
+
+        def remember(path: Path) -> None:
+            self._saved = recipe, path
+            then()
+
+        self._saver.ask(
+            "Recipe",
+            "recipe",
+            (".json",),
+            lambda path, overwrite, progress: recipe.save(path, overwrite=overwrite),
+            remember,
+        )
+
+    def _load_recipe(self) -> None:
+        for path in ask_to_open(self, "Load a recipe", (".json",))[:1]:
+
+            def read(progress: object, path: Path = path) -> Recipe:
+                (recipe := Recipe.load(path)).check_model()
+                return recipe
+
+            self.load_job.start(read, partial(self._adopt, path))
+
+    def _adopt(self, path: Path, recipe: Recipe) -> None:
+        self._session.load_recipe(recipe)
+        self._saved = self._session.recipe, path
+        self._session.say(f"Loaded {path.name}.")
+
+    def _copy_command(self) -> None:
+        session, image = self._session, self._session.image
+        if not self._saved or self._saved[0] != session.recipe or not self._saved[1].exists():
+            self._ask_for_recipe(self._copy_command)
+            return
+        path = None if image is None else layers.path_of(image)
+        typed = None if image is None else image.metadata.get(layers.MPP_KEY)
+        QApplication.clipboard().setText(command := run_command(self._saved[1], path, typed))
+        session.say(f"Copied. A folder can take the slide's place:\n{command}")
+
+    def _ask_for_slide(self) -> None:
+        session, image = self._session, self._session.require_image()
+        write = partial(
+            session.recipe.normalize_slide, session.slide(image), mpp=session.mpp(image)
+        )
+        self._saver.ask("OME-TIFF", "normalized", (".ome.tif", *IMAGE_SUFFIXES), write)
+
+    def _writer(self, mask: Labels) -> Callable[..., None]:
+        """Capture the layer as it is now, with its place on the slide."""
+        session, image = self._session, self._session.image
+        labels = masks.own_labels(mask.data, mask.metadata, mask.multiscale)
+        labels = labels or masks.on_image(session, mask, session.require_image())
+        slide = None if image is None else session.slide(image)
+
+        def write(path: Path, **settings: Any) -> None:
+            # A table has intensities only where the image is known to be the one segmented.
+            is_its = slide and labels.provenance.get("slide") == slide_key(slide)
+            (replace(labels, slide=slide) if is_its else labels).save(path, **settings)
+
+        return write

@@ -1,0 +1,221 @@
+"""Keeping the wall's panels and scores true to the view and the recipe."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.core.region import Region
+from napari_stainseg.normalization.normalizer import Normalizer
+from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.widgets.controls import debouncer
+from napari_stainseg.plugin.widgets.session import Session
+from napari_stainseg.plugin.workbench.normalize.grid import Panel, Wall
+from napari_stainseg.workflows.comparison import Comparison, warm_up
+from napari_stainseg.workflows.previews import Effect, Preview, View
+from napari_stainseg.workflows.scores import (
+    ORIGINAL,
+    REFERENCE,
+    Scores,
+    figure_text,
+    method_title,
+    reference_scores,
+)
+
+_PAN_MILLISECONDS, _EDIT_MILLISECONDS = 120, 20
+
+
+class Comparing(QObject):
+    """Fits once per slide, reference and method. After that a pan only recolors and scores.
+
+    Attributes
+    ----------
+    normalizers
+        The methods that are shown.
+    in_view, on_slide, effects
+        The latest figures, by method.
+    """
+
+    changed = Signal()
+    finished = Signal()
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self._session, self._viewer = session, session.viewer
+        self.wall = Wall(self._viewer)
+        self.job = session.new_job("Drawing the previews")
+        self.job.prepare(warm_up)
+        self.is_open = self.finds_nuclei = False
+        self.normalizers: dict[str, Normalizer] = {}
+        self.comparison: Comparison | None = None
+        self.in_view: dict[str, Scores] = {}
+        self.on_slide: dict[str, Scores] = {}
+        self.effects: dict[str, Effect] = {}
+        self._stale: set[str] = set()
+        self._said = ""
+        self._timer = debouncer(self, _PAN_MILLISECONDS, self._draw)
+        self.wall.moved.connect(self._on_moved)
+        self.job.cancelled.connect(self._blank_stale)
+        self.job.failed.connect(self._blank_stale)
+        camera = self._viewer.scene.camera
+        for moved in (camera.events.center, camera.events.zoom):
+            moved.connect(self._follow_camera)
+        session.truth_changed.connect(self._on_moved)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the panels and the figures match the view and the recipe."""
+        return not (self._timer.isActive() or self.job.busy)
+
+    def open(self) -> None:
+        """Cover the canvas, and show in each panel what filled it."""
+        image = self._session.require_image()
+        layers.visible_region(self._viewer, image)
+        self.is_open, self._said = True, ""
+        self._session.shown_instead = self.region
+        self._follow_camera()
+        self.refresh()
+        self.wall.show()
+
+    def close(self) -> None:
+        """Uncover the canvas."""
+        self.is_open, self._session.shown_instead = False, None
+        self._timer.stop()
+        self.wall.hide()
+        self.wall.panels = {}
+        self.job.cancel()
+        self.in_view, self.effects = {}, {}
+        self.changed.emit()
+
+    def forget_slide(self) -> None:
+        """Drop all that was fitted."""
+        self.job.cancel()
+        self.comparison, self.on_slide = None, {}
+        self.changed.emit()
+
+    def region(self) -> Region:
+        """Return the part of the slide that the panels show."""
+        region = self.wall.region() & self._session.slide(self._session.require_image()).bounds
+        if not region.area:
+            raise OptionError("The image is out of view. Pan back to it.")
+        return region
+
+    def refresh(self) -> None:
+        """Follow a change of the methods, their options or the reference."""
+        if not self.is_open:
+            self.on_slide = {}
+            self.changed.emit()
+            return
+        self._arrange()
+        self._stale = set(self.normalizers)
+        self.wall.show_references(self._session.references)
+        # A slider that keeps moving must not put the drawing off.
+        if not self._timer.isActive():
+            self._timer.start(_EDIT_MILLISECONDS)
+
+    def _arrange(self) -> None:
+        wall, refused = self.wall, self.comparison.refusals if self.comparison else {}
+        names = [ORIGINAL, *(name for name in self.normalizers if name not in refused), REFERENCE]
+        wall.panels = {name: wall.panels.get(name) or Panel(method_title(name)) for name in names}
+        wall.panels[ORIGINAL].title = "None" if self.finds_nuclei else "Original"
+        for figures in (self.in_view, self.on_slide, self.effects):
+            for name in figures.keys() - names:
+                del figures[name]
+        wall.update()
+
+    def _follow_camera(self) -> None:
+        if self.is_open and (image := self._session.image) is not None:
+            self.wall.look_at(*layers.field_of_view(self._viewer, image))
+
+    def _on_moved(self) -> None:
+        if self.is_open:
+            self._timer.start(_PAN_MILLISECONDS)
+
+    def _draw(self) -> None:
+        session, image = self._session, self._session.image
+        if image is None:
+            return
+        self.wall.mpp = mpp = session.mpp(image)
+        self._drop_effects()
+        try:
+            region = self.region()
+        except OptionError:
+            self.job.cancel()
+            self.in_view = {}
+            self.changed.emit()
+            return
+        slide, reference, known = session.slide(image), session.recipe.reference, self.comparison
+        downsample = self.wall.step / self.wall.devicePixelRatioF()
+        # The chosen method is the one whose slider may be moving.
+        order = sorted(self.normalizers, key=session.recipe.method.__ne__)
+        normalizers = {name: self.normalizers[name] for name in order}
+        nuclei = self.finds_nuclei and mpp and (mpp, session.device, session.truth_for(image))
+
+        def draw(progress: Progress) -> Iterator[Any]:
+            is_current = known and known.slide is slide and known.reference is reference
+            comparison = known if known and is_current else Comparison(slide, reference, progress)
+            yield comparison
+            view = View(comparison, region, downsample)
+            yield from view.previews(normalizers)
+            yield from view.effects(order, *nuclei) if nuclei else ()
+
+        self.job.stream(draw, self._receive, self._finish)
+
+    def _receive(self, part: Comparison | Preview | Effect) -> None:
+        if isinstance(part, Comparison):
+            self.comparison = part
+            self.in_view[REFERENCE] = self.on_slide[REFERENCE] = reference_scores(part.reference)
+        elif isinstance(part, Effect):
+            if panel := self.wall.panels.get(part.method):
+                self.effects[part.method] = part
+                panel.put("outlines", part.outlines)
+                panel.note = self._describe(part)
+        else:
+            self._show_preview(part)
+        self.wall.update()
+        self.changed.emit()
+
+    def _show_preview(self, preview: Preview) -> None:
+        if (preview.tile is None) == (preview.method in self.wall.panels):
+            self._arrange()
+        panel = self.wall.panels.get(preview.method)
+        if panel and preview.tile and preview.in_view and preview.on_slide:
+            panel.put("colors", preview.tile)
+            self.in_view[preview.method] = preview.in_view
+            self.on_slide[preview.method] = preview.on_slide
+            self._stale.discard(preview.method)
+
+    def _describe(self, effect: Effect) -> str:
+        count = f"{effect.nuclei:,} nuclei"
+        if self._session.truth is not None:
+            return f"{count}\nDice {figure_text(effect.overlap, 2)}"
+        is_yardstick = effect.method == ORIGINAL
+        return count if is_yardstick else f"{count}\nagreement {figure_text(effect.overlap, 2)}"
+
+    def _finish(self) -> None:
+        notes = self.comparison.notes(self.normalizers) if self.comparison else []
+        if self.finds_nuclei and self.wall.mpp is None:
+            notes.append("To find nuclei, type this image's pixel size in the Segment tab.")
+        if (text := "\n".join(notes)) or self._said:
+            self._session.complain(text)
+        self._said = text
+        self.finished.emit()
+
+    def _drop_effects(self) -> None:
+        self.effects = {}
+        for panel in self.wall.panels.values():
+            panel.pictures.pop("outlines", None)
+            panel.note = ""
+        self.wall.update()
+
+    def _blank_stale(self) -> None:
+        """After a cancel or an error, show nothing of an outdated fit."""
+        self._said = "…"
+        for name in self._stale & self.wall.panels.keys():
+            self.wall.panels[name].pictures.clear()
+            self.in_view.pop(name, None)
+            self.on_slide.pop(name, None)
+        self.wall.update()
+        self.changed.emit()

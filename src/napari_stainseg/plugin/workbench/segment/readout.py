@@ -1,0 +1,207 @@
+"""Count, density and scores of the chosen nuclei, kept true as they or the truth are edited."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari.layers import Image, Labels
+from qtpy.QtWidgets import QWidget
+
+from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.label_image import READABLE_SUFFIXES
+from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge.derived_layers import DerivedLayers
+from napari_stainseg.plugin.widgets.controls import (
+    LayerChooser,
+    action_button,
+    ask_to_open,
+    check_box,
+    column,
+    debouncer,
+    mask_chooser,
+    row,
+    text_label,
+)
+from napari_stainseg.plugin.widgets.session import Session
+from napari_stainseg.segmentation.result import Segmentation, count_summary
+from napari_stainseg.workflows.evaluation import PlacedTruth, Verdict, read_truth_for
+from napari_stainseg.workflows.scores import figure_text
+
+# Undo and redo announce themselves only by `set_data`.
+_EDIT_EVENTS = ("paint", "data", "set_data", "scale", "translate", "rotate", "affine")
+_MAX_SCORED_PIXELS = 64_000_000
+_ERROR_COLORS = {1: "#e69f00", 2: "#56b4e9", None: "transparent"}
+"""Okabe and Ito's orange and sky blue, which all kinds of color vision tell apart."""
+_SCORES = (
+    "Dice and Jaccard: overlap of all nuclear pixels. Extra: false pixels over true ones; 0 is "
+    "best. Precision and recall: the found pixels that are true, and the true ones found. "
+    "AJI and PQ also punish merged and split nuclei"
+)
+
+
+class _Figures(NamedTuple):
+    summary: str
+    verdict: Verdict | None
+    region: Region
+
+
+class NucleiReadout(QWidget):
+    """The choice of truth, and the figures."""
+
+    def __init__(self, session: Session, nuclei: LayerChooser) -> None:
+        super().__init__()
+        self._session, self._viewer, self._nuclei = session, session.viewer, nuclei
+        self.score_job = session.new_job("Scoring")
+        self.load_job = session.new_job("Reading the truth")
+        self._after_edit = debouncer(self, 80, self._measure)
+        self._errors = DerivedLayers(self._viewer)
+
+        self.count, self.dice = text_label(large=True), text_label(large=True)
+        self.others, self.note = text_label(), text_label()
+        for label in (self.dice, self.others):
+            label.setToolTip(_SCORES)
+        self.truth = mask_chooser(
+            session,
+            layers.is_editable_mask,
+            tooltip="A single-scale Labels layer that holds the true nuclei",
+            empty="None",
+            optional=True,
+            preferred=lambda layer: layers.TRUTH_KEY in layer.metadata,
+        )
+        self.load_button = action_button(
+            session, "Load…", "Read the truth from a mask, GeoJSON or XML file", self._ask
+        )
+        self.errors = check_box(
+            "Show missed (orange) and extra (blue) nuclei",
+            "Add a layer of the nuclei that have no match of more than half",
+            self._on_edited,
+        )
+        truth_row = row("Truth", self.truth, self.load_button, stretch=self.truth)
+        self.setLayout(column(truth_row, self.dice, self.others, self.note, self.errors))
+
+        session.image_changed.connect(self._on_image_changed)
+        self.truth.chosen.connect(self._on_truth_chosen)
+        nuclei.chosen.connect(self._watch)
+        self._on_truth_chosen(self.truth.layer)
+        self._watch(nuclei.layer)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the figures match the layers."""
+        return not (self._after_edit.isActive() or self.score_job.busy)
+
+    def load_truth(self, path: Path) -> None:
+        """Read a file of true nuclei, and lay it over the chosen image."""
+        image = self._session.require_image()
+        slide, view = self._session.slide(image), self._session.visible_region()
+
+        def show(found: Any) -> None:
+            labels, region = found
+            where = layers.placement(image, (region.top, region.left))
+            metadata = {layers.TRUTH_KEY: True} | layers.owned_by(image)
+            self._viewer.add_labels(labels, name="Truth", visible=False, metadata=metadata, **where)
+            self._session.say("The truth is loaded as a hidden layer.")
+
+        self.load_job.start(lambda progress: read_truth_for(path, slide, view), show)
+
+    def _ask(self) -> None:
+        self._session.require_image()
+        for path in ask_to_open(self, "Load the truth", READABLE_SUFFIXES)[:1]:
+            self.load_truth(path)
+
+    def _on_image_changed(self) -> None:
+        self._on_truth_chosen(self.truth.layer)
+
+    def _on_truth_chosen(self, truth: Labels | None) -> None:
+        image, last = self._session.image, self._session.truth
+        # A mask that is put aside on its own image was perhaps chosen by mistake.
+        if last is not None and self._session.is_on_image(last) and not _is_ours(last):
+            last.metadata.pop(layers.OWNER_KEY, None)
+        if truth is not None and image is not None:
+            truth.metadata.update(layers.owned_by(image))
+            if _was_never_placed(truth, image):
+                layers.place(truth, layers.placement(image))
+        self._session.choose_truth(truth)
+        self._watch(truth)
+
+    def _watch(self, layer: Labels | None) -> None:
+        for event in _EDIT_EVENTS if layer is not None else ():
+            getattr(layer.events, event).connect(self._on_edited)  # type: ignore[union-attr]
+        self._on_edited()
+
+    def _on_edited(self) -> None:
+        self._after_edit.start()
+
+    def _measure(self) -> None:
+        nuclei, truth, against = self._nuclei.layer, self.truth.layer, None
+        if nuclei is None:
+            self.score_job.cancel()
+            self._show(None, _Figures("", None, Region(0, 0, 0, 0)))
+            return
+        stored, data = layers.current_labels(nuclei), nuclei.data
+        region, mpp = layers.bounds(nuclei), stored.mpp if stored else layers.pixel_size(nuclei)
+        if truth is not None and truth is not nuclei:
+            against = PlacedTruth(truth.data, layers.between(self._viewer, nuclei, truth))
+            corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * truth.data.shape - 0.5
+            if nuclei.multiscale:  # scored only where the truth is
+                region = layers.covering_region(nuclei, np.linalg.inv(against.to_truth), corners)
+        facts = stored.provenance if stored else {}
+
+        def measure(progress: object) -> _Figures:
+            labels = None
+            if (against or not nuclei.multiscale) and 0 < region.area <= _MAX_SCORED_PIXELS:
+                labels = np.asarray((data[0] if nuclei.multiscale else data)[region.slices])
+            if "count" in facts:
+                summary = count_summary(facts["count"], facts["area_mm2"])
+            elif labels is None or nuclei.multiscale:
+                summary = ""
+            else:
+                count = Segmentation(labels, region, 1).count
+                summary = count_summary(count, mpp and region.area * (mpp / 1000) ** 2)
+            scored = against and labels is not None and Verdict.of(labels, region, against)
+            return _Figures(summary, scored or None, region)
+
+        self.score_job.start(measure, lambda figures: self._show(nuclei, figures))
+
+    def _show(self, nuclei: Labels | None, figures: _Figures) -> None:
+        verdict, dice, others = figures.verdict, "", ""
+        if verdict:
+            scores = {name: figure_text(each) for name, each in verdict.scores._asdict().items()}
+            dice = f"Dice (DSC) {scores['dice']}"
+            others = (
+                "Jaccard {jaccard}    AJI {aji}    PQ {pq}\n"
+                "Precision {precision}    Recall {recall}    Extra {extra_fraction}"
+            ).format(**scores)
+        texts = figures.summary, dice, others, _note(verdict) if nuclei is not None else ""
+        for label, text in zip((self.count, self.dice, self.others, self.note), texts, strict=True):
+            label.setText(text)
+            label.setVisible(bool(text))
+        self.errors.setVisible(verdict is not None)
+        wanted: Any = {}
+        if verdict and self.errors.isChecked() and nuclei in self._viewer.layers:
+            where = layers.placement(nuclei, (figures.region.top, figures.region.left))
+            style = {"colormap": _ERROR_COLORS, "opacity": 0.8}
+            wanted["Missed and extra"] = Labels, verdict.errors, style, where
+        self._errors.show(wanted)
+
+
+def _is_ours(layer: Labels) -> bool:
+    return layers.RESULT_KEY in layer.metadata or layers.TRUTH_KEY in layer.metadata
+
+
+def _was_never_placed(truth: Labels, image: Image) -> bool:
+    """Tell a mask of the whole image that another reader opened without the image's scale."""
+    untouched = np.array_equal(layers.to_own_units(truth), np.eye(3))
+    return untouched and truth.data.shape == layers.bounds(image).shape
+
+
+def _note(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "Choose another Labels layer as the truth, or load one, to see Dice."
+    if verdict.known == 0:
+        return "The truth does not reach these nuclei."
+    if math.isnan(verdict.scores.dice):
+        return "Neither layer has a nucleus here."
+    partly = f"Scored on the {verdict.known:.0%} of this area that the truth covers."
+    return partly if verdict.known < 0.995 else ""

@@ -1,0 +1,229 @@
+"""The Segment tab: the nuclei in view."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels
+from qtpy.QtWidgets import QWidget
+
+from napari_stainseg.core.errors import TooLargeError
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.corrections import Corrections
+from napari_stainseg.plugin.bridge import layers, masks
+from napari_stainseg.plugin.bridge.editing import Editing
+from napari_stainseg.plugin.widgets.controls import (
+    Fold,
+    action_button,
+    check_box,
+    column,
+    debouncer,
+    mask_chooser,
+    row,
+)
+from napari_stainseg.plugin.widgets.session import Session
+from napari_stainseg.plugin.workbench.segment.correcting import Correcting
+from napari_stainseg.plugin.workbench.segment.model_settings import ModelSettings
+from napari_stainseg.plugin.workbench.segment.readout import NucleiReadout
+from napari_stainseg.plugin.workbench.segment.result_views import ResultViews
+from napari_stainseg.plugin.workbench.segment.slide_jobs import SlideJobs
+from napari_stainseg.segmentation.result import Segmentation
+from napari_stainseg.slides.profile import slide_key
+from napari_stainseg.workspace.library import slide_journal
+
+MAX_VIEW_PIXELS = 40_000_000
+"""At the model's resolution: 2.5 mm², a few seconds on a CPU."""
+_MAX_MAPPED_PIXELS = 16_000_000
+_LIVE_MILLISECONDS = 200
+
+
+class SegmentTab(QWidget):
+    """Runs the recipe's model on the view. Unless it is live, a pan does not cancel it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._viewer = session, session.viewer
+        self.job = session.new_job("Segmenting")
+        self.load_job = session.new_job("Loading the model")
+        self._latest: tuple[Image, Labels] | None = None
+        self._asked: object = None
+        self._after_pan = debouncer(self, _LIVE_MILLISECONDS, self._follow_view)
+
+        self.settings = ModelSettings(session)
+        self.button = action_button(
+            session, "Segment the view", "Find the nuclei that are on screen", self.segment_view
+        )
+        self.live = check_box("Live", "Segment again whenever the view moves", self._on_view_moved)
+        self.nuclei = mask_chooser(
+            session,
+            layers.is_nuclei,
+            tooltip="The layer that is counted, scored and corrected",
+            empty="Segment a view first",
+            optional=True,
+            preferred=layers.is_result,
+        )
+        self.views = ResultViews(session, self.nuclei)
+        self.correcting = Correcting(session, self.nuclei)
+        self.readout = NucleiReadout(session, self.nuclei)
+        self.slide_jobs = SlideJobs(session, self.settings.mpp.require)
+        self.folds = {
+            "slide": Fold("Beyond the view", self.slide_jobs, is_open=True),
+            "correct": Fold("Correct", self.correcting, is_open=True),
+            "score": Fold("Score", self.readout, is_open=True),
+            "show": Fold("Show", row("Nuclei", self.nuclei), self.views),
+        }
+        running = row(self.button, self.live, stretch=self.button)
+        parts = self.settings, running, self.readout.count, *self.folds.values(), self.settings.rare
+        column(*parts, page=self)
+
+        camera, settings = self._viewer.scene.camera, self.settings
+        for moved in (camera.events.center, camera.events.zoom, self._viewer.canvas.events.size):
+            moved.connect(self._on_view_moved)
+        for changed in (settings.mpp.valueChanged, settings.device.currentIndexChanged):
+            changed.connect(self.slide_jobs.forget)
+        for changed in (
+            session.recipe_changed,
+            settings.mpp.valueChanged,
+            settings.corrected.toggled,
+        ):
+            changed.connect(self._on_view_moved)
+        settings.mpp.editingFinished.connect(lambda: session.attempt(self._check_pixel_size))
+        self.views.touring.connect(lambda: self.live.setChecked(False))
+        self.slide_jobs.started.connect(lambda: self.live.setChecked(False))
+        self.job.busy_changed.connect(self._on_busy_changed)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is waiting to be segmented or scored."""
+        return not self._after_pan.isActive() and self.readout.is_settled
+
+    def prepare(self) -> None:
+        """Find the devices and warm the model up, while the user is still choosing a view."""
+        self.settings.mpp.refresh()
+        self.slide_jobs.look_for_last_result()
+        if self.settings.device.count() == 1 and not self.load_job.busy:
+            self.load_job.start(_load_model, self.settings.show_devices)
+
+    def segment_view(self) -> None:
+        """Segment the visible region at full resolution, or offer a job if it is too large."""
+        session, image = self._session, self._session.require_image()
+        session.layers_needed.emit()
+        slide, region = session.slide(image), session.visible_region()
+        mpp = self.settings.mpp.require()
+        settings: Any = {"mpp": mpp, "device": session.device, "max_pixels": MAX_VIEW_PIXELS}
+        settings["keep_maps"] = region.area <= _MAX_MAPPED_PIXELS
+        recipe, corrected = session.recipe, self.settings.corrected.isChecked()
+        self._asked = self._request()
+
+        def segment(progress: Progress) -> Any:
+            try:
+                result = recipe.segment(slide, region, progress=progress, **settings)
+            except TooLargeError as error:
+                return error
+            if not corrected:
+                return result, None
+            corrections = Corrections(result.as_label_image(), slide_journal(slide))
+            return result, Editing(corrections, slide_key=slide_key(slide))
+
+        self.job.start(segment, partial(self._receive, image, region))
+
+    def _check_pixel_size(self) -> None:
+        if self.nuclei.layer is not None and not (self.live.isChecked() or self.job.busy):
+            masks.check_pixel_size(self._session, self.nuclei.layer)
+
+    def _request(self) -> object:
+        session, settings = self._session, self.settings
+        view = session.image, session.visible_region(), settings.mpp.value()
+        return *view, id(session.recipe), settings.corrected.isChecked()
+
+    def _on_busy_changed(self, busy: bool) -> None:
+        self.button.setDisabled(busy and not self.live.isChecked())
+
+    def _on_view_moved(self) -> None:
+        if self.live.isChecked():
+            self._after_pan.start()
+        else:
+            self._asked = None
+
+    def _follow_view(self) -> None:
+        if self.live.isChecked() and self.isVisible():
+            self._session.attempt(self._segment_if_moved)
+
+    def _segment_if_moved(self) -> None:
+        if self._asked != self._request():
+            self.segment_view()
+
+    def _receive(self, image: Image, region: Region, found: Any) -> None:
+        if image not in self._viewer.layers:
+            return
+        if isinstance(found, TooLargeError):
+            if image is self._session.image and "too large" in str(found):
+                self.folds["slide"].open()
+                self.slide_jobs.plan(region)
+            self._session.complain(str(found))
+        else:
+            self.slide_jobs.forget_view()
+            self._show(image, *found)
+
+    def _show(self, image: Image, result: Segmentation, editing: Editing | None) -> None:
+        self._session.layers_needed.emit()
+        nuclei = self._reusable_layer(image)
+        if editing:
+            editing.corrections.update()
+        data = editing.data() if editing else result.labels.copy()
+        metadata: dict[str, Any] = {layers.RESULT_KEY: result, layers.EDITING_KEY: editing}
+        metadata |= layers.owned_by(image) | {layers.CLASSES_KEY: {}}
+        where = layers.placement(image, (result.region.top, result.region.left))
+        style = self.views.style_for(data.size)
+        if nuclei is None:
+            colors = layers.nucleus_colors()
+            nuclei = Labels(data, name="Nuclei", colormap=colors, metadata=metadata, **where)
+            layers.place(nuclei, style)
+            self._viewer.add_layer(nuclei)
+        else:
+            nuclei.metadata.update(metadata)
+            # Each change would be drawn, with its outlines, were the layer visible.
+            nuclei.visible = False
+            layers.refill(nuclei, data)
+            layers.place(nuclei, where | style | {"visible": True})
+        # napari's brush starts on 1, which would join what is painted to that nucleus.
+        nuclei.selected_label = int(data.max()) + 1
+        self._latest = image, nuclei
+        if image is not self._session.image:
+            nuclei.visible = False
+            return
+        self.nuclei.choose(nuclei)
+        self.views.refresh()
+        self.correcting.describe()
+
+    def _reusable_layer(self, image: Image) -> Labels | None:
+        """Return the last result's layer, unless replacing it would lose the user's work."""
+        last_image, last = self._latest or (None, None)
+        if last is None or last not in self._viewer.layers or last_image is not image:
+            return None
+        editing, result = last.metadata[layers.EDITING_KEY], last.metadata[layers.RESULT_KEY]
+        if editing and editing.corrections.journal.path:
+            editing.take_painting(last, result.region)
+        elif not np.array_equal(last.data, result.labels):
+            return None
+        adopted = last is self._session.truth or not last.name.startswith("Nuclei")
+        return None if adopted else last
+
+    def showEvent(self, event: Any) -> None:
+        """Catch up with the view."""
+        self._on_view_moved()
+
+
+def _load_model(progress: Progress) -> dict[str, str]:
+    from napari_stainseg.nuclei import strokes  # noqa: F401
+    from napari_stainseg.segmentation import (
+        devices,
+        pipeline,
+    )
+
+    progress(0.7)
+    labels = pipeline.segment(np.zeros((32, 32, 3), np.uint8), mpp=0.25)
+    layers.warm_up(labels)
+    found = devices.available_devices()
+    return {name: devices.describe_device(devices.choose_device(name)) for name in found}

@@ -1,0 +1,1 @@
+"""Plots and figures, for people to read."""

@@ -1,0 +1,1 @@
+"""Slides: lazy pyramids of pixels, and what is learnt about each once."""

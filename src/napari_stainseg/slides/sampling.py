@@ -1,0 +1,126 @@
+"""Drawing a color sample from a slide of any size, at a fixed cost."""
+
+from typing import Any, Literal, NamedTuple
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from napari_stainseg.color.glass import estimate_white
+from napari_stainseg.color.sample import MAX_SAMPLE_SIZE, SAMPLE_SIZE, ColorSample
+from napari_stainseg.color.scatter import scattered
+from napari_stainseg.color.tissue import tissue_mask
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.progress import Progress, silent, track
+from napari_stainseg.core.records import Record
+from napari_stainseg.core.region import Region
+from napari_stainseg.slides.opening import as_slide
+from napari_stainseg.slides.slide import Slide
+
+PATCH_SIDE = 256
+_MAX_OVERVIEW_PIXELS = 6000**2
+_BLIND_TRIES_PER_PATCH = 8
+
+
+class Sampling(Record):
+    """The rule by which a slide's colors are sampled."""
+
+    scope: Literal["slide", "region"] = Field(
+        "slide", description="What a recipe fits on: the whole slide, or the region it is given"
+    )
+    colors: int = Field(SAMPLE_SIZE, ge=256, le=MAX_SAMPLE_SIZE, description="Colors to keep")
+    patches: int = Field(64, ge=1, le=4096, description="Full-resolution patches to read")
+    seed: int = Field(0, ge=0, lt=1 << 63)
+
+
+DEFAULT_SAMPLING = Sampling()
+
+
+class Patches(NamedTuple):
+    """Full-resolution pieces spread over a slide's tissue, and its glass if that was seen."""
+
+    pixels: dict[Region, Rgb]
+    white: Rgb | None
+
+
+def sample_colors(
+    source: Any,
+    region: Region | None = None,
+    rule: Sampling = DEFAULT_SAMPLING,
+    *,
+    count_distinct: bool = True,
+    progress: Progress = silent,
+) -> ColorSample:
+    """Sample the tissue of an image, a slide or a path, or of one region of it.
+
+    Colors always come from full-resolution pixels: averaging narrows their range.
+    A slide remembers its whole-slide sample, so every method and every view shares one.
+    """
+    if isinstance(source, ColorSample):
+        return source
+    slide = as_slide(source)
+    box = slide.clip(region)
+    known = slide.memo if box == slide.bounds else {}
+    key = ColorSample, rule
+    if key not in known or (count_distinct and known[key].distinct is None):
+        if slide.in_memory or box.area <= 2 * rule.patches * PATCH_SIDE**2:
+            pixels, white = slide.read(box), None
+        else:
+            patches = read_patches(slide, box, rule, progress)
+            pixels, white = (
+                np.vstack(list(map(_full_width, patches.pixels.values()))),
+                patches.white,
+            )
+        known[key] = ColorSample.of(
+            pixels, size=rule.colors, seed=rule.seed, white=white, count_distinct=count_distinct
+        )
+    return known[key]
+
+
+def read_patches(
+    slide: Slide,
+    region: Region | None = None,
+    rule: Sampling = DEFAULT_SAMPLING,
+    progress: Progress = silent,
+) -> Patches:
+    """Read the rule's patches of a slide or a region. A slide remembers its own."""
+    box = slide.clip(region)
+    known = slide.memo if box == slide.bounds else {}
+    if (Patches, rule) not in known:
+        known[Patches, rule] = _read_patches(slide, box, rule, progress)
+    return known[Patches, rule]
+
+
+def _full_width(patch: Rgb) -> Rgb:
+    return np.pad(patch, ((0, 0), (0, PATCH_SIDE - patch.shape[1]), (0, 0)), constant_values=255)
+
+
+def _read_patches(slide: Slide, box: Region, rule: Sampling, progress: Progress) -> Patches:
+    cells = box.scaled(1 / PATCH_SIDE)
+    candidates, white = _cells_with_tissue(slide, box, cells)
+    blind = not len(candidates)
+    tries = rule.patches * (_BLIND_TRIES_PER_PATCH if blind else 1)
+    order = scattered(cells.area if blind else len(candidates), tries, rule.seed)
+    pixels: dict[Region, Rgb] = {}
+    for cell in track((order if blind else candidates[order]).tolist(), progress):
+        row, column = np.add(divmod(cell, cells.shape[1]), (cells.top, cells.left))
+        place = Region(row, column, row + 1, column + 1).scaled(PATCH_SIDE) & box
+        patch = slide.read(place)
+        if not blind or not pixels or tissue_mask(patch, white).mean() > 0.02:
+            pixels[place] = patch
+        if len(pixels) == rule.patches:
+            break
+    return Patches(pixels, white)
+
+
+def _cells_with_tissue(slide: Slide, box: Region, cells: Region) -> tuple[Any, Rgb | None]:
+    """Find tissue on a stored coarse level, as flat indices into `cells`; none without one."""
+    level = min(slide.level_for((box.area / 1024**2) ** 0.5), slide.stored_levels - 1)
+    if slide.on_level(box, level).area > _MAX_OVERVIEW_PIXELS:
+        return [], None
+    overview = slide.read(cells.scaled(PATCH_SIDE), level)
+    white = estimate_white(overview)
+    tissue = tissue_mask(overview, white).astype(np.float32)
+    share = cv2.resize(tissue, cells.shape[::-1], interpolation=cv2.INTER_AREA).ravel()
+    # Dust would otherwise use up the budget of a slide with little tissue.
+    return np.flatnonzero(share > 0.15 * share.max()), white

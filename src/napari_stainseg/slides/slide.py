@@ -1,0 +1,223 @@
+"""A slide: a lazy pyramid of pixels, and their size."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
+
+import numpy as np
+
+from napari_stainseg.core.errors import ImageError, OptionError, PixelSizeError
+from napari_stainseg.core.pixels import Rgb, as_rgb, check_size, is_channels_first, is_tensor
+from napari_stainseg.core.progress import Progress, silent, track
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tasks import map_ahead
+from napari_stainseg.slides.planes import (
+    BLOCK,
+    ArrayPlane,
+    HeldPlane,
+    MappedPlane,
+    Plane,
+    ReducedPlane,
+    RgbPlane,
+    SketchedPlane,
+)
+
+if TYPE_CHECKING:
+    import dask.array
+
+MPP_RANGE = (0.05, 10.0)
+"""Microns per pixel that a microscope can give. Files also claim 353 (72 dpi) and 0.005."""
+
+OVERVIEW_SIDE = 2048
+PYRAMID_SUFFIXES = (".ome.zarr", ".zarr", ".ome.tif", ".ome.tiff")
+_MAX_AVERAGED_PIXELS = 256_000_000
+
+
+def plausible_mpp(mpp: Any) -> float | None:
+    """Return a recorded pixel size, or None where it cannot be true."""
+    is_number = isinstance(mpp, Real)
+    return float(mpp) if is_number and MPP_RANGE[0] <= float(mpp) <= MPP_RANGE[1] else None
+
+
+def checked_mpp(mpp: float | None) -> float | None:
+    """Return a pixel size that the user gave, refusing one that cannot be true."""
+    if mpp is not None and plausible_mpp(mpp) is None:
+        raise PixelSizeError(
+            f"{mpp!r} is not a plausible pixel size. Give microns per pixel: "
+            "about 0.25 for a 40x scan and 0.5 for 20x."
+        )
+    return plausible_mpp(mpp)
+
+
+class Slide:
+    """An image of any size, read a box at a time. `open_slide` makes one from a file.
+
+    Attributes
+    ----------
+    mpp : float or None
+        Microns per level-0 pixel; None when unknown.
+    is_rgb : bool
+        Brightfield, read as uint8 RGB. Other images keep their own channels and dtype.
+    stored_levels : int
+        How many of the levels the source holds. Coarser ones are computed when read.
+    as_stored : Plane
+        Level 0 with the depth and the channels of its source.
+    scan_origin : (int, int)
+        Row and column at which the scanned area starts, which is QuPath's origin.
+    record : dict
+        For a file that we wrote, its place on its slide and how it was made.
+    memo : dict
+        The color samples and patches drawn from the whole slide so far.
+    """
+
+    def __init__(
+        self,
+        planes: Sequence[Plane],
+        *,
+        mpp: float | None = None,
+        is_rgb: bool = True,
+        scan_origin: tuple[int, int] = (0, 0),
+        record: dict[str, Any] | None = None,
+    ) -> None:
+        self.record = record or {}
+        self.mpp, self.is_rgb, self.scan_origin = checked_mpp(mpp), is_rgb, scan_origin
+        self.stored_levels = len(planes)
+        self.memo: dict[Hashable, Any] = {}
+        first, last = planes[0], planes[-1]
+        self.in_memory = isinstance(first, ArrayPlane) and isinstance(first.array, np.ndarray)
+        self.as_stored = first
+        self.planes = [RgbPlane(plane, last) if is_rgb else plane for plane in planes]
+        coarsest, factor = self.planes[-1], 2
+        is_huge = (
+            coarsest.shape[0] * coarsest.shape[1] > _MAX_AVERAGED_PIXELS and not self.in_memory
+        )
+        while max(self.planes[-1].shape[:2]) > OVERVIEW_SIDE:
+            reduced = SketchedPlane if is_huge and factor > 8 else ReducedPlane
+            self.planes.append(reduced(coarsest, factor))
+            factor *= 2
+
+    @classmethod
+    def from_arrays(cls, *levels: Any, mpp: float | None = None) -> Self:
+        """Wrap an RGB image, or the levels of one, largest first. Lazy arrays stay lazy."""
+
+        def plane(level: Any) -> Plane:
+            if (
+                isinstance(level, np.ndarray)
+                and level.dtype == np.uint8
+                and level.shape[2:] == (4,)
+            ):
+                return ArrayPlane(level)
+            lazy = hasattr(level, "shape") and not (
+                isinstance(level, np.ndarray) or is_tensor(level)
+            )
+            if not lazy:
+                return ArrayPlane(as_rgb(level))
+            if is_channels_first(level.shape):
+                import dask.array
+
+                level = dask.array.asarray(level).transpose(1, 2, 0)
+            return ArrayPlane(level)
+
+        return cls([plane(level) for level in levels], mpp=mpp)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Level 0's shape: (H, W, 3) for brightfield."""
+        return self.planes[0].shape
+
+    @property
+    def bounds(self) -> Region:
+        """The whole slide."""
+        return Region.covering(self.shape)
+
+    @cached_property
+    def levels(self) -> list[dask.array.Array]:
+        """The pyramid as dask arrays, largest first, channels last."""
+        import dask.array
+
+        return [
+            dask.array.from_array(
+                plane,
+                chunks=(BLOCK // 2, BLOCK // 2, -1)[: plane.ndim],
+                name=f"slide-{uuid4().hex}",
+                meta=np.empty((0,) * plane.ndim, plane.dtype),
+                fancy=False,
+            )
+            for plane in self.planes
+        ]
+
+    def downsample(self, level: int) -> tuple[float, float]:
+        """Return how many level-0 rows and columns one pixel of a level covers."""
+        rows, columns = self.planes[level].shape[:2]
+        return self.shape[0] / rows, self.shape[1] / columns
+
+    def level_for(self, downsample: float) -> int:
+        """Return the coarsest level that is at least as fine as `downsample`."""
+        factors = [max(self.downsample(level)) for level in range(len(self.planes))]
+        return max(sum(factor <= downsample * 1.01 for factor in factors) - 1, 0)
+
+    def on_level(self, region: Region, level: int) -> Region:
+        """Return the box of a level's own pixels that covers a level-0 region."""
+        rows, columns = self.downsample(level)
+        return region.scaled(1 / rows, 1 / columns) & Region.covering(self.planes[level].shape)
+
+    def clip(self, region: Region | None) -> Region:
+        """Return the part of a region that is on the slide; None means all of it."""
+        if not isinstance(region, Region | None):
+            raise OptionError(f"{region!r} is not a region. Give Region(top, left, bottom, right).")
+        clipped = self.bounds if region is None else region & self.bounds
+        if clipped.area == 0:
+            raise OptionError(
+                f"{region or 'The image'} holds no pixels of this {self.shape[1]:,} x "
+                f"{self.shape[0]:,} image. Choose a region that lies on it."
+            )
+        return clipped
+
+    def check_rgb(self) -> None:
+        """Refuse an image that is not brightfield."""
+        if not self.is_rgb:
+            raise ImageError(
+                "This image is grey or fluorescence. Stains need a brightfield image in RGB color."
+            )
+
+    def read(self, region: Region | None = None, level: int = 0) -> Rgb:
+        """Read a level-0 region, by default everything, as (H, W, 3) uint8 at a level."""
+        self.check_rgb()
+        box = self.on_level(self.clip(region), level)
+        check_size(box.shape)
+        return self.planes[level].read(box)
+
+    def mapped(
+        self, function: Callable[[Rgb], Any], channels: tuple[int, ...] = (3,), halo: int = 0
+    ) -> Slide:
+        """Return a lazy uint8 function of every level, which may look `halo` pixels around."""
+        self.check_rgb()
+        planes = [MappedPlane(plane, function, channels, halo) for plane in self.planes]
+        return Slide(planes, mpp=self.mpp, is_rgb=bool(channels), scan_origin=self.scan_origin)
+
+    def holding(self, region: Region) -> Slide:
+        """Return this slide with one box read once and kept, for work that goes over it again."""
+        held = copy.copy(self)
+        held.planes = [HeldPlane(self.planes[0], region & self.bounds), *self.planes[1:]]
+        return held
+
+    def load_overview(self, progress: Progress = silent) -> None:
+        """Read the coarsest level into memory, where a viewer wants it. Call before `levels`."""
+        plane = self.planes[-1]
+        pixels = np.empty(plane.shape, plane.dtype)
+        blocks = Region.covering(plane.shape).tiles(256)
+        for block, part in zip(blocks, map_ahead(plane.read, track(blocks, progress)), strict=True):
+            pixels[block.slices] = part
+        self.planes[-1] = ArrayPlane(pixels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send a worker the planes, and not what was worked out from them here."""
+        return {name: each for name, each in vars(self).items() if name != "levels"} | {"memo": {}}
+
+    def __repr__(self) -> str:
+        return f"Slide(shape={self.shape}, mpp={self.mpp}, levels={len(self.planes)})"

@@ -1,0 +1,159 @@
+"""Training a comparison's arms, and scoring them and their ensembles on the test sets."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_stainseg import metrics
+from napari_stainseg.core.errors import OptionError, StainError
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.segmentation.catalog import SHIPPED_MODELS, Threshold, model_hash
+from napari_stainseg.segmentation.model import assemble
+from napari_stainseg.study.config import NONE, Arm, Budget, Comparison
+from napari_stainseg.study.folder import Workspace
+from napari_stainseg.training.cyclegan import train_cyclegan
+from napari_stainseg.training.examples import Example
+from napari_stainseg.training.nuclei import Plan, train_on
+from napari_stainseg.workflows.recipe import Recipe
+
+ENSEMBLE, CONTROL = "ensemble", "control ensemble"
+_VALIDATIONS = 4
+
+
+class Entrant(NamedTuple):
+    """A named way to segment, and the seconds that its training took."""
+
+    name: str
+    recipe: Recipe
+    seconds: float = 0
+
+    def segment(self, example: Example, device: str) -> Any:
+        """Return an image's labels. One that its normalizer refuses has no nuclei."""
+        try:
+            return self.recipe.segment(example.image, mpp=example.mpp, device=device).labels
+        except StainError:
+            return 0 * example.labels
+
+
+def entrants(space: Workspace, comparison: Comparison, progress: Progress) -> Iterator[Entrant]:
+    """Yield the arms, any ensemble of them, and any control with its members, as they are made."""
+    make = partial(_entrant, space, threshold=comparison.threshold, progress=progress)
+    arms = []
+    for arm in comparison.arms:
+        arms.append(make(arm))
+        yield arms[-1]
+    if comparison.ensemble is None:
+        return
+    yield _ensemble(space, ENSEMBLE, arms, comparison.ensemble)
+    if comparison.control:
+        first, twins = comparison.arms[0], arms[:1]
+        for seed in range(first.seed + 1, first.seed + len(arms)):
+            twins.append(make(first.replace(name=f"{first.name}, seed {seed}", seed=seed)))
+            yield twins[-1]
+        yield _ensemble(space, CONTROL, twins, comparison.ensemble)
+
+
+def check(space: Workspace, comparison: Comparison) -> None:
+    """Refuse now what would otherwise be refused hours later."""
+    for arm in comparison.arms:
+        if arm.normalizer == "cyclegan" and not space.reference_files:
+            raise OptionError("CycleGAN needs the references' pictures. Give 'reference'.")
+        if arm.model:
+            model_hash(_model_of(space, arm))
+        else:
+            _plan(space, arm, space.folder / "check.safetensors", arm.normalizer_options)
+
+
+def scores(space: Workspace, entrant: Entrant, test_set: str) -> list[list[float]]:
+    """Return each image's `NucleiScores`."""
+    images = space.tests[test_set]
+
+    def work() -> list[Any]:
+        examples = (each.read() for each in images)
+        return [
+            metrics.nuclei_scores(each.labels, entrant.segment(each, space.device))
+            for each in examples
+        ]
+
+    key = space.key("scores", entrant.recipe.shareable(), images=images)
+    return space.remembered(key, f"Scoring {entrant.name} on {test_set}", work)
+
+
+def normalizer_options(space: Workspace, method: str, progress: Progress) -> dict[str, Any]:
+    """Return what a method needs before it can be used: for CycleGAN, a trained model."""
+    if method != "cyclegan":
+        return {}
+    schedule = _schedule(space.study.budget.get("cyclegan", Budget()))
+    out = space.folder / f"{space.key('cyclegan', schedule, images=space.training)}.safetensors"
+    if not out.exists():
+        space.announce("Training CycleGAN")
+        slides, settings = [each.image for each in space.training], {"device": space.device}
+        train_cyclegan(
+            slides,
+            space.reference_files,
+            out,
+            progress=progress,
+            overwrite=True,
+            **settings | schedule,
+        )
+    return {"model": out}
+
+
+def _entrant(space: Workspace, arm: Arm, threshold: Threshold, progress: Progress) -> Entrant:
+    options = normalizer_options(space, arm.normalizer, progress) | arm.normalizer_options
+    if arm.model:
+        seen: Any = {"method": arm.normalizer, "options": options, "segment_on": "normalized"}
+        seen = {} if arm.normalizer == NONE else seen
+        model = _model_of(space, arm)
+        return Entrant(arm.name, Recipe(space.reference, model=model, threshold=threshold, **seen))
+    facts = arm.replace(name=""), space.study.budget.get(arm.architecture), len(space.training)
+    trained_with = [each for each in options.values() if isinstance(each, Path)]
+    key = space.key(*facts, images=[*space.training, *space.validation, *trained_with])
+    out = space.folder / f"{key}.safetensors"
+
+    def work() -> float:
+        sides = ([each.read() for each in side] for side in (space.training, space.validation))
+        started = time.process_time()
+        train_on(_plan(space, arm, out, options), next(sides), next(sides), progress)
+        return time.process_time() - started
+
+    if not out.exists():
+        out.with_suffix(".json").unlink(missing_ok=True)
+    seconds = space.remembered(key, f"Training {arm.architecture}: {arm.name}", work)
+    return Entrant(arm.name, Recipe(model=out, threshold=threshold), seconds)
+
+
+def _plan(space: Workspace, arm: Arm, out: Path, options: dict[str, Any]) -> Plan:
+    budget = space.study.budget.get(arm.architecture, Budget())
+    return Plan.of(
+        out,
+        architecture=arm.architecture,
+        widths=budget.widths,
+        network_options=budget.options | arm.options,
+        normalizer=arm.normalizer,
+        normalizer_options=options,
+        reference=space.reference,
+        augmentations=arm.augmentations,
+        device=space.device,
+        overwrite=True,
+        seed=arm.seed,
+        validations=_VALIDATIONS,
+        **_schedule(budget),
+    )
+
+
+def _schedule(budget: Budget) -> dict[str, Any]:
+    return budget.model_dump(exclude={"widths", "options"}, exclude_none=True)
+
+
+def _model_of(space: Workspace, arm: Arm) -> str | Path:
+    return str(arm.model) if arm.model in SHIPPED_MODELS else space.root / str(arm.model)
+
+
+def _ensemble(space: Workspace, name: str, members: list[Entrant], threshold: Threshold) -> Entrant:
+    files = [Path(each.recipe.model) for each in members]
+    if not (out := space.folder / f"{space.key('ensemble', images=files)}.safetensors").exists():
+        assemble(files).save(out)
+    return Entrant(name, Recipe(model=out, threshold=threshold))

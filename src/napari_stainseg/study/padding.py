@@ -1,0 +1,72 @@
+"""Chen's test of whether a model finds the same nuclei with more background around them.
+
+A model here sees one window at a time, so windows are padded and not whole images.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from napari_stainseg import metrics
+from napari_stainseg.core.pixels import Rgb
+from napari_stainseg.core.region import Region
+from napari_stainseg.segmentation.devices import choose_device
+from napari_stainseg.segmentation.inference import Member
+from napari_stainseg.segmentation.instances import find_cores, grow_cores, heights
+from napari_stainseg.segmentation.model import load_model
+from napari_stainseg.slides.slide import Slide
+from napari_stainseg.study.arms import Entrant
+from napari_stainseg.study.folder import Workspace
+
+WINDOWS = {1: 128, 2: 192, 4: 256}
+"""The window's side for about each multiple of the first one's area."""
+_TILE = WINDOWS[1]
+
+
+def padding_scores(space: Workspace, entrant: Entrant, test_set: str) -> dict[str, Any]:
+    """Return each image's `NucleiScores`, by the multiple of area."""
+    images = space.tests[test_set]
+
+    def work() -> dict[int, Any]:
+        return {
+            ratio: [_score(space, entrant, each.read(), side) for each in images]
+            for ratio, side in WINDOWS.items()
+        }
+
+    key = space.key("padding", entrant.recipe.shareable(), images=images)
+    return space.remembered(key, f"Padding {test_set} for {entrant.name}", work)
+
+
+def _score(space: Workspace, entrant: Entrant, example: Any, side: int) -> metrics.NucleiScores:
+    model = load_model(entrant.recipe.model)
+    network, mpp = model.prepared_for(choose_device(space.device))[0], model.spec.mpp
+    image, targets = example.at_resolution(mpp)
+    normalization = model.spec.members[0].normalization
+    member = Member(
+        network, normalization.fit(Slide.from_arrays(image)) if normalization else None, ()
+    )
+    rim, whole = (side - _TILE) // 2, Region.covering(image.shape)
+    mirrored = (rim, rim + _TILE), (rim, rim + _TILE), (0, 0)
+    padded = np.pad(_without_nuclei(image, targets[..., 0]), mirrored, "symmetric")
+    real = np.pad(image, mirrored, "symmetric")
+    maps = np.empty((3, *whole.shape), np.uint8)
+    for tile in whole.tiles(_TILE):
+        box = Region(0, 0, side, side).moved(tile.top, tile.left)
+        window, middle = padded[box.slices].copy(), box.grown(-rim)
+        window[middle.within(box)] = real[middle.slices]
+        found = member.predict(window[None])[0, :, rim:, rim:].cpu().numpy()
+        maps[:, *tile.slices] = found[:, : tile.shape[0], : tile.shape[1]]
+    relief, thresholds = heights(maps[1], maps[2]), model.spec.thresholds
+    labels = grow_cores(
+        *find_cores(maps[0], maps[1], relief, thresholds, mpp), relief, thresholds, mpp
+    )
+    size = example.labels.shape[::-1]
+    return metrics.nuclei_scores(
+        example.labels, cv2.resize(labels, size, None, 0, 0, cv2.INTER_NEAREST_EXACT)
+    )
+
+
+def _without_nuclei(image: Rgb, nuclei: Any) -> Rgb:
+    holes = cv2.dilate(np.ascontiguousarray(nuclei), np.ones((7, 7), np.uint8))
+    return np.asarray(cv2.inpaint(image, holes, 3, cv2.INPAINT_TELEA), np.uint8)

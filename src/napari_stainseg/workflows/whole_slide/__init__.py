@@ -1,0 +1,1 @@
+"""Segmenting a slide of any size: cut into chunks, segmented, and stitched."""

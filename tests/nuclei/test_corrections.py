@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from helpers import same_nuclei
+
+import napari_stainseg as ss
+from napari_stainseg.exchange.labels import label_image
+from napari_stainseg.nuclei import strokes
+from napari_stainseg.nuclei.corrections import Corrections
+from napari_stainseg.nuclei.journal import Journal
+
+WHOLE = ss.Region(0, 0, 512, 512)
+
+
+def corrections_of(labels, path, region=None):
+    return Corrections(label_image(labels, 0.25, region), Journal(path))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_edits_and_undos_equal_those_on_an_array_and_survive_a_restart(
+    sample, tmp_path, seed
+):
+    rng, path = np.random.default_rng(seed), tmp_path / "journal.jsonl"
+    corrections, history = corrections_of(sample.labels, path), [sample.labels]
+    while len(history) < 25:
+        if rng.random() < 0.2 and len(history) > 1:
+            corrections.journal.undo()
+            corrections.update()
+            history.pop()
+        else:
+            tool = rng.choice(list(strokes.TOOLS))
+            stroke = (rng.uniform(0, 200, 2) + rng.uniform(-30, 30, (3, 2))).clip(0).round()
+            try:
+                history.append(strokes.TOOLS[tool](history[-1], stroke, 14))
+            except ss.OptionError:
+                continue
+            strokes.correct(corrections, tool, stroke, WHOLE)
+        assert same_nuclei(corrections.labels().read(), history[-1])
+    restarted = corrections_of(sample.labels, path)
+    assert np.array_equal(restarted.labels().read(), corrections.labels().read())
+
+
+def test_corrections_hold_on_another_run_of_the_model(sample, tmp_path):
+    path, center = tmp_path / "journal.jsonl", np.argwhere(sample.labels == 40).mean(0)
+    strokes.correct(corrections_of(sample.labels, path), "delete", center[None], WHOLE)
+    box = ss.Region(*center.astype(int), *center.astype(int)).grown(60) & WHOLE
+    moved = np.roll(sample.labels, 1, axis=0)[box.slices]
+    renumbered = np.where(moved > 0, 5000 - moved, 0)
+    found = corrections_of(renumbered, path, box).labels().read()
+    assert np.array_equal(found, np.where(moved == 40, 0, renumbered))
+
+
+def test_a_nucleus_deleted_at_the_edge_of_a_view_stays_deleted(sample, tmp_path):
+    path, pixels = tmp_path / "journal.jsonl", np.argwhere(sample.labels == 40)
+    view = ss.Region(0, 0, pixels[0, 0] + 3, 512)
+    strokes.correct(corrections_of(sample.labels[view.slices], path), "delete", pixels[:1], view)
+    found = corrections_of(sample.labels, path).labels().read()
+    assert np.array_equal(found, np.where(sample.labels == 40, 0, sample.labels))
+
+
+def test_touching_up_a_cut_nucleus_keeps_the_rest_of_it(sample, tmp_path):
+    path, (row, column) = tmp_path / "journal.jsonl", np.argwhere(sample.labels == 40)[0]
+    view, expected = ss.Region(0, 0, row + 4, 512), sample.labels.copy()
+    expected[row - 1, column] = 40
+    corrections_of(sample.labels[view.slices], path).record(view, expected[view.slices], view)
+    assert same_nuclei(corrections_of(sample.labels, path).labels().read(), expected)
+
+
+def test_a_journal_absorbs_undos_in_their_order(sample):
+    first, second = corrections_of(sample.labels, None), Journal()
+    for _ in range(3):
+        first.approve(WHOLE)
+    first.journal.undo(2)
+    second.absorb(first.journal)
+    for name in ("edits", "undone"):
+        assert [each.key for each in getattr(second, name)] == [
+            each.key for each in getattr(first.journal, name)
+        ]
+
+
+def test_a_crash_at_any_byte_loses_only_the_edit_being_written(sample, tmp_path):
+    corrections = corrections_of(sample.labels, path := tmp_path / "journal.jsonl")
+    ends = []
+    for label in (10, 20):
+        corrections.record(
+            WHOLE, np.where((now := corrections.labels().read()) == label, 0, now), WHOLE
+        )
+        ends.append(path.stat().st_size)
+    whole = path.read_bytes()
+    for size in [*range(0, ends[1], 37), ends[0], ends[1] - 1]:
+        path.write_bytes(whole[:size])
+        reopened = corrections_of(sample.labels, path)
+        assert len(reopened.edits) == (size >= ends[0])
+        reopened.approve(WHOLE)
+        assert len(Journal(path).edits) == 1 + (size >= ends[0])
+
+
+def test_two_windows_lose_none_of_each_others_edits(sample, tmp_path):
+    first, second = (corrections_of(sample.labels, tmp_path / "journal.jsonl") for _ in range(2))
+    for corrections, label in ((first, 10), (second, 20), (first, 30)):
+        strokes.correct(corrections, "delete", np.argwhere(sample.labels == label)[:1], WHOLE)
+    expected = np.where(np.isin(sample.labels, (10, 20, 30)), 0, sample.labels)
+    assert np.array_equal(first.labels().read(), expected)
+
+
+@pytest.mark.parametrize("text", ['{"format":"other"}\n', "not JSON\n"])
+def test_a_journal_that_is_not_understood_is_refused_and_kept(tmp_path, text):
+    (path := tmp_path / "journal.jsonl").write_text(text)
+    with pytest.raises(ss.FileError):
+        Journal(path)
+    assert path.read_text() == text

@@ -1,0 +1,143 @@
+"""Open, references, compare, segment, export: in a real window."""
+
+import dask.array
+import numpy as np
+import pytest
+from helpers import CLASSICAL, ISLAND, grey_levels_apart
+from PIL import Image
+
+import napari_stainseg as ss
+from napari_stainseg.plugin import samples
+from napari_stainseg.plugin.bridge.layers import RESULT_KEY, visible_region
+from napari_stainseg.plugin.launch import PLUGIN
+
+
+def level_0_box(cell, image):
+    top, left = np.rint(image.world_to_data(cell.data_to_world((0, 0)))).astype(int)
+    return ss.Region(top, left, top + cell.data.shape[0], left + cell.data.shape[1])
+
+
+def test_the_five_steps_on_a_real_slide(user, cmu1, data, tmp_path):
+    bench, slide = user.bench, ss.open_slide(cmu1)
+    (image,) = user.viewer.open(cmu1, plugin=PLUGIN)
+    assert image.multiscale
+    assert isinstance(image.data[0], dask.array.Array)
+    assert (tuple(image.scale), str(image.units[0])) == ((0.499, 0.499), "micrometer")
+
+    user.look_at(image, (1000, 1100), magnification=3)
+    path = data / "tiles/template_vivid.png"
+    user.pick_files(bench.references.file_button, path)
+    user.go_to(bench.normalize)
+    for pixel in ((1000, 1100), (1075, 1190)):
+        user.look_at(image, pixel, magnification=5)
+        original = slide.read(user.preview("original")[1])
+        assert np.array_equal(user.preview("original")[0], original)
+        for name in CLASSICAL:
+            assert np.array_equal(user.preview(name)[0], ss.fit(slide, path, name)(original)), name
+
+    in_view = slide.read(bench.session.visible_region())
+    shown = {name: [float(text or "nan") for text in row] for name, row in user.scores().items()}
+    assert shown["original"][0] == pytest.approx(ss.metrics.nmh(in_view), abs=0.005)
+    assert shown["original"][2:4] == pytest.approx(
+        ss.metrics.amce(in_view, ss.Reference(path)), abs=0.3
+    )
+    assert shown["reference"][0] == pytest.approx(ss.metrics.nmh(ss.Reference(path)), abs=0.001)
+
+    nuclei = user.segment()
+    region = visible_region(user.viewer, image)
+    assert image.data_level == 0
+    assert level_0_box(nuclei, image) == region
+    assert np.array_equal(nuclei.data, ss.Recipe().segment(slide, region).labels)
+    assert bench.segment.readout.count.text().startswith(f"{nuclei.data.max()} nuclei")
+    assert bench.segment.settings.device.currentText().startswith("Automatic: ")
+
+    user.go_to(bench.export)
+    for title, name in (("PNG", "a.png"), ("TIFF", "a.tif"), ("QuPath GeoJSON", "a.geojson")):
+        bench.export.format.setCurrentText(title)
+        user.pick_files(bench.export.button, tmp_path / "a")
+        assert np.array_equal(
+            ss.read_labels(tmp_path / name, slide.shape)[region.slices], nuclei.data
+        )
+    user.pick_files(bench.export.recipe_button, tmp_path / "recipe.json")
+    assert ss.Recipe.load(tmp_path / "recipe.json") == ss.Recipe(path)
+
+
+def test_the_five_steps_on_a_huge_slide_read_few_tiles(
+    user, huge_slide, island, tiles_read, tmp_path
+):
+    def spent():
+        counts = len(tiles_read), tiles_read.count(0)
+        tiles_read.clear()
+        return counts
+
+    bench, middle = user.bench, (ISLAND.top + 1024, ISLAND.left + 1024)
+    image = user.open(huge_slide)
+    assert (spent() <= np.array([40, 0])).all()
+
+    user.click(bench.references.layer_button)
+    assert (spent() <= np.array([90, 64])).all()
+    assert user.segment() is None
+    assert "too large to segment at the model's resolution" in user.message
+    assert "MB of disk" in bench.segment.slide_jobs.note.text()
+    assert spent()[1] <= 64
+
+    user.look_at(image, middle)
+    user.go_to(bench.references)
+    user.click(bench.references.view_button)
+    assert len(bench.session.recipe.reference.samples) == 2
+    assert spent()[0] <= 40
+
+    user.go_to(bench.normalize)
+    assert (spent() <= np.array([130, 100])).all()
+    user.look_at(image, np.add(middle, 300), magnification=5)
+    assert 0 < spent()[0] <= 9
+    pixels, box = user.preview("original")
+    assert np.array_equal(pixels, island.image[box.within(ISLAND)])
+
+    nuclei = user.segment()
+    region = nuclei.metadata[RESULT_KEY].region
+    assert ss.metrics.dice(island.labels[region.within(ISLAND)], nuclei.data) > 0.9
+    assert spent()[0] <= 30
+
+    user.go_to(bench.export)
+    user.pick_files(bench.export.button, tmp_path / "nuclei.geojson")
+    assert np.array_equal(ss.read_labels(tmp_path / "nuclei.geojson", region=region), nuclei.data)
+    assert spent() == (0, 0)
+
+
+def test_a_picture_of_unknown_pixel_size_asks_for_it(user, sample, tmp_path):
+    Image.fromarray(sample.image).save(tmp_path / "TILE.JPG", quality=95)
+    (image,) = user.viewer.open(tmp_path / "TILE.JPG", plugin=PLUGIN)
+    assert grey_levels_apart(np.asarray(image.data), sample.image) < 4
+    user.see_everything()
+    assert user.segment() is None
+    assert "Type the pixel size" in user.message
+    assert user.bench.segment.settings.mpp.text() == "unknown"
+
+    user.qtbot.keyClicks(
+        user.bench.segment.settings.mpp, user.bench.segment.settings.mpp.textFromValue(0.25)
+    )
+    assert ss.metrics.dice(sample.labels, user.segment().data) > 0.9
+
+
+def test_a_bad_file_is_explained_and_the_others_open(user, sample, tmp_path):
+    (tmp_path / "bad.svs").write_text("not a slide")
+    Image.fromarray(sample.image).save(tmp_path / "good.png")
+    user.pick_files(user.bench.open_button, tmp_path / "bad.svs", tmp_path / "good.png")
+    assert [layer.name for layer in user.viewer.layers] == ["good"]
+    assert "bad.svs is damaged" in user.message
+
+
+def test_the_public_slide_is_checked_against_its_checksum(user, cmu1, tmp_path, monkeypatch):
+    served = [b"something else", cmu1.read_bytes()]
+
+    def download(url, output, *_):
+        with open(output, "wb") as file:  # noqa: PTH123
+            file.write(served.pop(0))
+
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path)
+    monkeypatch.setattr("pooch.core.choose_downloader", lambda *_, **__: download)
+    with pytest.raises(ss.FileError, match="checksum"):
+        samples.cmu1_sample()
+    for _ in range(2):
+        assert user.viewer.open_sample(PLUGIN, "cmu1")[0].data[0].shape == (2967, 2220, 3)
