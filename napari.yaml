@@ -86,6 +86,7 @@ contributions:
         - "*.tif"
         - "*.tiff"
         - "*.btf"
+        - "*.tf2"
         - "*.tf8"
         - "*.qptiff"
         - "*.png"

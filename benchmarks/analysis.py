@@ -35,7 +35,7 @@ def run(data: Path) -> None:
 def _pyradiomics(data: Path, name: str, ids: list[int]) -> dict:
     picture, mask = (data / each for each in CASES[name])
     specimen = Specimen.of(measurable_slide(picture), mask, None)
-    image, labels = specimen.grey(specimen.slide.bounds), specimen.labels.read()
+    image, labels = specimen.grey(specimen.slide.bounds), specimen.nuclei.read()
     with TemporaryDirectory() as folder:
         files = Path(folder, "in.npz"), Path(folder, "out.npz")
         np.savez(files[0], image=image, labels=labels, ids=ids)

@@ -11,7 +11,7 @@ import napari_stainseg as ss
 from napari_stainseg.cli.main import main
 from napari_stainseg.slides.formats.tiff import _TiffPlane
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 @pytest.fixture(autouse=True)
@@ -22,10 +22,15 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def data():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the public test data is not at ../shared/data")
-    return SHARED_DATA
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public test data is not at ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def data(shared):
+    return shared / "data"
 
 
 @pytest.fixture(scope="session")

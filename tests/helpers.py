@@ -33,3 +33,15 @@ def same_nuclei(first, second):
     pairs = np.unique(first.astype(np.int64) << 32 | second)
     one_to_one = len(set(pairs >> 32)) == len(set(pairs & 0xFFFFFFFF)) == len(pairs)
     return one_to_one and np.array_equal(first > 0, second > 0)
+
+
+def disc(shape, center, radius):
+    rows, columns = np.indices(shape[:2])
+    return np.hypot(rows - center[0], columns - center[1]) < radius
+
+
+def dab_image(labels):
+    """Render nuclei with hematoxylin, and every third with DAB too; also mark those, by id."""
+    is_positive = np.arange(labels.max() + 1) % 3 == 1
+    amounts = np.dstack([np.where(labels > 0, 0.7, 0.2), 0.9 * is_positive[labels]])
+    return stained(amounts, [[0.65, 0.704, 0.285], [0.27, 0.57, 0.78]], noise=2), is_positive

@@ -1,11 +1,14 @@
 import re
 import shlex
-import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 from typer.main import get_command
 
+import napari_stainseg as ss
 from napari_stainseg.cli.main import app
 from napari_stainseg.study.config import Study
 
@@ -14,11 +17,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/reference.md"])
-def test_the_examples_run(page, data, cmu1, tmp_path, monkeypatch):
+def test_the_examples_run(page, island, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(cmu1, "slide.svs")
-    for lab, name in (("a", "vivid"), ("b", "dark")):
-        shutil.copy(data / f"tiles/template_{name}.png", f"lab_{lab}.png")
+    scale = {"resolution": (2e4, 2e4), "resolutionunit": "centimeter"}
+    tifffile.imwrite(
+        "slide.svs", np.tile(island.image[::2, ::2], (2, 2, 1)), tile=(256, 256), **scale
+    )
+    for lab, seed in (("a", 1), ("b", 2)):
+        Image.fromarray(ss.phantom(256, seed=seed).image).save(f"lab_{lab}.png")
     names = {}
     exec(
         "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)), names

@@ -1,9 +1,14 @@
 import subprocess
 import sys
+from fnmatch import fnmatch
 from importlib import metadata, resources
 from pathlib import Path
 
+from npe2 import PluginManifest
+
 import napari_stainseg as ss
+from napari_stainseg.exchange.formats import NUCLEI_FORMATS, WRITABLE_SUFFIXES
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 
 
 def python(code):
@@ -44,3 +49,13 @@ def test_the_installed_manifest_is_current():
 def test_the_metadata_names_both_licenses():
     expression = metadata.metadata("napari-stainseg")["License-Expression"]
     assert expression == "BSD-3-Clause AND CC-BY-NC-SA-4.0"
+
+
+def test_the_manifest_lists_the_formats_of_the_registries():
+    found = PluginManifest.from_file(Path(__file__).parents[1] / "napari.yaml").contributions
+    patterns, written = found.readers[0].filename_patterns, found.writers[0].filename_extensions
+    # napari's own readers and writers keep what is not particular to slides.
+    left_to_napari = {".bmp", ".webp", ".json", ".json.gz"}
+    for suffix in {*SLIDE_SUFFIXES, *WRITABLE_SUFFIXES} - left_to_napari:
+        assert any(fnmatch(f"a{suffix}", pattern) for pattern in patterns), suffix
+    assert [each.title for each in NUCLEI_FORMATS if each.suffixes[0] not in written] == []

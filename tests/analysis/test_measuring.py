@@ -40,7 +40,8 @@ def test_a_slide_run_writes_the_same_table(sample, tmp_path):
     written = pandas.read_csv(tmp_path / "run.csv").drop(columns=["recipe", "id"])
     measured = ss.measure(sample.image, mpp=0.25).drop(columns="id")
     assert list(written) == list(measured)
-    assert np.allclose(*(each.sort_values(["y_um", "x_um"]) for each in (written, measured)))
+    by_place = (each.sort_values(["y_um", "x_um"]) for each in (written, measured))
+    assert np.allclose(*(each.select_dtypes("number") for each in by_place))
 
 
 @pytest.mark.parametrize(

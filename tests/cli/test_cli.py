@@ -25,7 +25,7 @@ def test_segment_then_evaluate(stainseg, sample, tmp_path):
     code, output = stainseg("segment tile.png --mpp 0.25 --region 100,50,400,500 --out out.geojson")
     labels = ss.read_labels("out.geojson")
     assert (code, labels.shape) == (0, (300, 450))
-    assert f"{labels.max()} nuclei" in output
+    assert f"{ss.open_labels('out.geojson').count} nuclei" in output
 
     assert stainseg("evaluate truth.png out.geojson --out scores.csv")[0] == 0
     expected = ss.metrics.aji(sample.labels[100:400, 50:500], labels)

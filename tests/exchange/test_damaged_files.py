@@ -16,10 +16,10 @@ import napari_stainseg as ss
 from napari_stainseg.analysis.classifier import ClassifierSpec, Decision
 from napari_stainseg.core.tables import read_table, write_table
 from napari_stainseg.exchange.areas import read_area
-from napari_stainseg.exchange.labels import label_image
 from napari_stainseg.exchange.nucleus_table import read_nucleus_table
 from napari_stainseg.nuclei.corrections import Corrections
 from napari_stainseg.nuclei.journal import Journal
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.plugin.reader import read_layer
 from napari_stainseg.segmentation.model import MemberSpec, Model, ModelSpec
 from napari_stainseg.slides import provenance
@@ -60,8 +60,8 @@ def use_labels(path, image):
 
 
 def use_journal(path, image):
-    corrections = Corrections(label_image(np.ones(BOX.shape, np.int32)), Journal(path))
-    corrections.labels().read()
+    corrections = Corrections(Nuclei.from_array(np.ones(BOX.shape, np.int32)), Journal(path))
+    corrections.nuclei().read()
     corrections.approve(BOX)
 
 
@@ -127,9 +127,9 @@ def write_each_kind(folder, image, labels):
     model = Model(ModelSpec(mpp=0.5, members=[member]), (member.build(),))
     model.save(folder / "model.safetensors")
 
-    corrections = Corrections(label_image(labels), Journal(folder / "corrections.jsonl"))
+    corrections = Corrections(Nuclei.from_array(labels), Journal(folder / "corrections.jsonl"))
     for corner in (np.s_[:2, :2], np.s_[:3, :1]):
-        edited = corrections.labels().read().copy()
+        edited = corrections.nuclei().read().copy()
         edited[corner] = 9999
         corrections.record(BOX, edited, BOX)
     corrections.journal.undo()

@@ -3,16 +3,16 @@ import pytest
 from helpers import same_nuclei
 
 import napari_stainseg as ss
-from napari_stainseg.exchange.labels import label_image
 from napari_stainseg.nuclei import strokes
 from napari_stainseg.nuclei.corrections import Corrections
 from napari_stainseg.nuclei.journal import Journal
+from napari_stainseg.nuclei.nuclei import Nuclei
 
 WHOLE = ss.Region(0, 0, 512, 512)
 
 
 def corrections_of(labels, path, region=None):
-    return Corrections(label_image(labels, 0.25, region), Journal(path))
+    return Corrections(Nuclei.from_array(labels, 0.25, region), Journal(path))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -34,9 +34,9 @@ def test_random_edits_and_undos_equal_those_on_an_array_and_survive_a_restart(
             except ss.OptionError:
                 continue
             strokes.correct(corrections, tool, stroke, WHOLE)
-        assert same_nuclei(corrections.labels().read(), history[-1])
+        assert same_nuclei(corrections.nuclei().read(), history[-1])
     restarted = corrections_of(sample.labels, path)
-    assert np.array_equal(restarted.labels().read(), corrections.labels().read())
+    assert np.array_equal(restarted.nuclei().read(), corrections.nuclei().read())
 
 
 def test_corrections_hold_on_another_run_of_the_model(sample, tmp_path):
@@ -45,7 +45,7 @@ def test_corrections_hold_on_another_run_of_the_model(sample, tmp_path):
     box = ss.Region(*center.astype(int), *center.astype(int)).grown(60) & WHOLE
     moved = np.roll(sample.labels, 1, axis=0)[box.slices]
     renumbered = np.where(moved > 0, 5000 - moved, 0)
-    found = corrections_of(renumbered, path, box).labels().read()
+    found = corrections_of(renumbered, path, box).nuclei().read()
     assert np.array_equal(found, np.where(moved == 40, 0, renumbered))
 
 
@@ -53,7 +53,7 @@ def test_a_nucleus_deleted_at_the_edge_of_a_view_stays_deleted(sample, tmp_path)
     path, pixels = tmp_path / "journal.jsonl", np.argwhere(sample.labels == 40)
     view = ss.Region(0, 0, pixels[0, 0] + 3, 512)
     strokes.correct(corrections_of(sample.labels[view.slices], path), "delete", pixels[:1], view)
-    found = corrections_of(sample.labels, path).labels().read()
+    found = corrections_of(sample.labels, path).nuclei().read()
     assert np.array_equal(found, np.where(sample.labels == 40, 0, sample.labels))
 
 
@@ -62,7 +62,7 @@ def test_touching_up_a_cut_nucleus_keeps_the_rest_of_it(sample, tmp_path):
     view, expected = ss.Region(0, 0, row + 4, 512), sample.labels.copy()
     expected[row - 1, column] = 40
     corrections_of(sample.labels[view.slices], path).record(view, expected[view.slices], view)
-    assert same_nuclei(corrections_of(sample.labels, path).labels().read(), expected)
+    assert same_nuclei(corrections_of(sample.labels, path).nuclei().read(), expected)
 
 
 def test_a_journal_absorbs_undos_in_their_order(sample):
@@ -82,7 +82,7 @@ def test_a_crash_at_any_byte_loses_only_the_edit_being_written(sample, tmp_path)
     ends = []
     for label in (10, 20):
         corrections.record(
-            WHOLE, np.where((now := corrections.labels().read()) == label, 0, now), WHOLE
+            WHOLE, np.where((now := corrections.nuclei().read()) == label, 0, now), WHOLE
         )
         ends.append(path.stat().st_size)
     whole = path.read_bytes()
@@ -99,7 +99,18 @@ def test_two_windows_lose_none_of_each_others_edits(sample, tmp_path):
     for corrections, label in ((first, 10), (second, 20), (first, 30)):
         strokes.correct(corrections, "delete", np.argwhere(sample.labels == label)[:1], WHOLE)
     expected = np.where(np.isin(sample.labels, (10, 20, 30)), 0, sample.labels)
-    assert np.array_equal(first.labels().read(), expected)
+    assert np.array_equal(first.nuclei().read(), expected)
+
+
+def test_a_journal_becomes_version_2_with_its_first_class_and_keeps_its_edits(sample, tmp_path):
+    corrections = corrections_of(sample.labels, path := tmp_path / "journal.jsonl")
+    corrections.approve(WHOLE)
+    first_version = path.read_text()
+    corrections.give_class(*np.argwhere(sample.labels == 40)[0], "Tumor")
+    assert '"version":2' not in first_version
+    assert path.read_text().startswith(first_version + '{"format"')
+    reopened = corrections_of(sample.labels, path)
+    assert (len(reopened.edits), reopened.nuclei().table["class"][40]) == (2, "Tumor")
 
 
 @pytest.mark.parametrize("text", ['{"format":"other"}\n', "not JSON\n"])

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 from skimage.measure import regionprops
 
 import napari_stainseg as ss
+from napari_stainseg.plugin.bridge.bindings import result_of
 
 CONTROL = Qt.KeyboardModifier.ControlModifier
 
@@ -52,7 +53,7 @@ def test_a_whole_day(start_napari, cmu1, data, tmp_path):
     user.stroke(nuclei, *(gone + 5 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])))
     assert (nuclei.data == nuclei.data[*gone]).sum() == pytest.approx(121, abs=25)
     assert "3 corrections, saved" in bench.segment.correcting.note.text()
-    corrected, region = nuclei.data.copy(), nuclei.metadata["stainseg_result"].region
+    corrected, region = nuclei.data.copy(), result_of(nuclei).found.region
 
     center = user.camera.center
     user.stroke(nuclei, (100, 100), (100, 120), (100, 150), button=Qt.MouseButton.RightButton)
@@ -75,9 +76,9 @@ def test_a_whole_day(start_napari, cmu1, data, tmp_path):
     later.pick_files(later.bench.export.load_button, tmp_path / "our recipe.json")
     assert later.bench.session.recipe == bench.session.recipe
     again = later.segment()
-    shared = again.metadata["stainseg_result"].region & region
+    shared = result_of(again).found.region & region
     assert same_nuclei(
-        again.data[shared.within(again.metadata["stainseg_result"].region)],
+        again.data[shared.within(result_of(again).found.region)],
         corrected[shared.within(region)],
     )
 

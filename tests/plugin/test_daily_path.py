@@ -8,7 +8,8 @@ from PIL import Image
 
 import napari_stainseg as ss
 from napari_stainseg.plugin import samples
-from napari_stainseg.plugin.bridge.layers import RESULT_KEY, visible_region
+from napari_stainseg.plugin.bridge.bindings import result_of
+from napari_stainseg.plugin.bridge.layers import visible_region
 from napari_stainseg.plugin.launch import PLUGIN
 
 
@@ -48,7 +49,7 @@ def test_the_five_steps_on_a_real_slide(user, cmu1, data, tmp_path):
     assert image.data_level == 0
     assert level_0_box(nuclei, image) == region
     assert np.array_equal(nuclei.data, ss.Recipe().segment(slide, region).labels)
-    assert bench.segment.readout.count.text().startswith(f"{nuclei.data.max()} nuclei")
+    assert bench.segment.readout.count.text().startswith(f"{result_of(nuclei).found.count} nuclei")
     assert bench.segment.settings.device.currentText().startswith("Automatic: ")
 
     user.go_to(bench.export)
@@ -95,7 +96,7 @@ def test_the_five_steps_on_a_huge_slide_read_few_tiles(
     assert np.array_equal(pixels, island.image[box.within(ISLAND)])
 
     nuclei = user.segment()
-    region = nuclei.metadata[RESULT_KEY].region
+    region = result_of(nuclei).found.region
     assert ss.metrics.dice(island.labels[region.within(ISLAND)], nuclei.data) > 0.9
     assert spent()[0] <= 30
 

@@ -9,7 +9,8 @@ from qtpy.QtWidgets import QFileDialog
 from scipy.ndimage import maximum_filter
 
 import napari_stainseg as ss
-from napari_stainseg.plugin.bridge.layers import RESULT_KEY, visible_region
+from napari_stainseg.plugin.bridge.bindings import result_of
+from napari_stainseg.plugin.bridge.layers import visible_region
 from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
 
 
@@ -41,9 +42,7 @@ def test_nuclei_lie_over_their_pixels_on_screen(user, sample, geometry):
     assert ss.metrics.dice(covered_by(truth), covered_by(nuclei)) > 0.9
     user.bench.segment.readout.truth.choose(truth)
     user.wait()
-    expected = ss.metrics.dice(
-        sample.labels[nuclei.metadata[RESULT_KEY].region.slices], nuclei.data
-    )
+    expected = ss.metrics.dice(sample.labels[result_of(nuclei).found.region.slices], nuclei.data)
     assert shown_dice(user) == pytest.approx(expected, abs=0.001)
 
 
@@ -154,7 +153,7 @@ def test_the_ensemble_and_a_model_file_can_be_chosen(user, tmp_path, monkeypatch
     user.look_at(image, (300, 300), magnification=3)
     tab.settings.model.setCurrentText("Ensemble")
     tab.settings.threshold.setCurrentText("0.5")
-    result = user.segment().metadata["stainseg_result"]
+    result = result_of(user.segment()).found
     recipe = ss.Recipe(model="ensemble", threshold=0.5)
     expected = recipe.segment(np.asarray(image.data), result.region, mpp=0.25)
     assert np.array_equal(result.labels, expected.labels)
@@ -191,7 +190,7 @@ def test_live_mode_follows_the_view_and_offers_a_job_when_it_is_too_wide(user, h
     assert np.array_equal(nuclei.data, ss.Recipe().segment(huge_slide, seen).labels)
 
     user.look_at(image, (ISLAND.top, ISLAND.left), magnification=0.02)
-    assert nuclei.metadata[RESULT_KEY].region == seen
+    assert result_of(nuclei).found.region == seen
     assert "too large" in user.message
     assert tab.slide_jobs.start_button.isVisible()
 
@@ -201,7 +200,7 @@ def test_maps_members_and_doubt_become_layers(user):
     image, _ = user.open_sample()
     user.look_at(image, (300, 300), magnification=2)
     tab.settings.model.setCurrentText("Ensemble")
-    result = user.segment().metadata[RESULT_KEY]
+    result = result_of(user.segment()).found
     user.click(tab.folds["show"].heading)
     for box in (tab.views.probability, tab.views.disagreement, tab.views.members):
         user.click(box)

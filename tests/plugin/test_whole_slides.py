@@ -44,7 +44,7 @@ def test_a_job_is_shown_as_it_grows_and_outlasts_a_pan(user, huge_slide, island,
 
     def held(worker, chunk):
         found = work(worker, chunk)
-        if found[0] > 30:
+        if found.claimed > 30:
             gate.wait(60)
         return found
 

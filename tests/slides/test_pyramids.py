@@ -21,7 +21,7 @@ from PIL import Image
 from skimage.measure import regionprops_table
 
 import napari_stainseg as ss
-from napari_stainseg.exchange.labels import label_image
+from napari_stainseg.nuclei.nuclei import Nuclei
 
 PLACE = ss.Region(1000, 3000, 3301, 7403)
 
@@ -99,8 +99,8 @@ def test_a_normalized_region_keeps_its_pixels_its_place_and_its_recipe(slide, tm
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_the_table_agrees_with_scikit_image_and_with_the_outlines(labels, tmp_path, suffix):
     part = labels[1900:, 1900:2600]
-    image = ss.LabelImage(
-        label_image(np.pad(part, (1900, 0))).planes, ss.Region(0, 100, 2301, 2700), 0.5
+    image = ss.Nuclei(
+        Nuclei.from_array(np.pad(part, (1900, 0))).planes, ss.Region(0, 100, 2301, 2700), 0.5
     )
     for name in (f"a{suffix}", "a.geojson"):
         image.save(tmp_path / name)
@@ -164,7 +164,7 @@ def test_a_cancelled_write_leaves_nothing(labels, tmp_path, suffix):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        label_image(labels).save(tmp_path / f"a{suffix}", progress=cancel)
+        Nuclei.from_array(labels).save(tmp_path / f"a{suffix}", progress=cancel)
     assert not list(tmp_path.iterdir())
 
 

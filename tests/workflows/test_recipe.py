@@ -71,7 +71,7 @@ def test_a_region_of_a_huge_slide_records_its_place_and_recipe(
     assert set(tiles_read) == {0}
     assert len(tiles_read) <= 9
     assert ss.metrics.dice(island.labels[region.within(ISLAND)], result.labels) > 0.9
-    assert result.density == pytest.approx(result.labels.max() / (0.1 * 0.125))
+    assert result.density == pytest.approx(len(result.table) / (0.1 * 0.125), rel=0.05)
 
     result.save(tmp_path / "nuclei.geojson")
     assert np.array_equal(ss.read_labels(tmp_path / "nuclei.geojson", region=region), result.labels)

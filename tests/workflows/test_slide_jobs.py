@@ -13,6 +13,7 @@ from helpers import HUGE_SHAPE, ISLAND, glass
 from PIL import Image
 
 import napari_stainseg as ss
+from napari_stainseg.nuclei.classes import UNCLASSIFIED
 from napari_stainseg.segmentation.segmenter import Segmenter
 
 
@@ -30,7 +31,8 @@ def path(sample, tmp_path_factory):
 def segmented(recipe, source, out, region=None, workers=None, **settings):
     result = recipe.plan(source, out, region, **settings).run(workers=workers)
     labels = ss.read_labels(out)
-    assert np.array_equal(np.unique(np.append(labels, 0)), np.arange(result.count + 1))
+    ids = np.arange(result.count + len(result.uncounted) + 1)
+    assert np.array_equal(np.unique(np.append(labels, 0)), ids)
     return labels
 
 
@@ -66,7 +68,7 @@ def test_a_nucleus_longer_than_the_margin_stays_whole(tmp_path, monkeypatch):
 
     def dark_is_nucleus(self, slide, region, margin):
         box = region.grown(margin) & slide.bounds
-        return (slide.read(box)[..., 1] < 99).astype(np.int32), box
+        return (slide.read(box)[..., 1] < 99).astype(np.int32), box, UNCLASSIFIED
 
     monkeypatch.setattr(Segmenter, "segment_around", dark_is_nucleus)
     found = segmented(ss.Recipe(), image, tmp_path / "a.zarr", mpp=0.25, chunk=130)

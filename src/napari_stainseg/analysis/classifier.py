@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.color.spaces import Floats
+from napari_stainseg.color.stains import H_AND_E
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.files import PathLike, reading
 from napari_stainseg.core.records import Document
@@ -79,8 +80,9 @@ def _standardized(values: Floats, mean: Floats, scale: Floats) -> Floats:
 
 def _kernel(rows: Floats, others: Floats) -> Floats:
     """Return the RBF kernel, as wide as scikit-learn makes it for standardized features."""
-    squared = (rows**2).sum(1)[:, None] + (others**2).sum(1) - 2 * rows @ others.T
-    return np.exp(-squared / rows.shape[1])
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    return rbf_kernel(rows, others) if len(rows) else np.zeros((0, len(others)))
 
 
 def _compressed(rows: Floats) -> tuple[Floats, Floats | None]:
@@ -118,10 +120,20 @@ class ClassifierSpec(Document):
 
     kind: ClassVar[str] = "a napari-stainseg classifier"
     format: Literal["napari-stainseg-classifier"] = "napari-stainseg-classifier"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     classes: tuple[str, ...] = Field(min_length=2)
     columns: tuple[str, ...] = Field(min_length=1)
     features: Features
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 measured every brightfield image as H&E, and its weights expect that."""
+        if fields.get("version") != 1 or not isinstance(fields.get("features"), dict):
+            return fields
+        is_fluorescence = "fluorescence" in str(fields["features"].get("signal"))
+        stains = None if is_fluorescence else H_AND_E.title
+        return fields | {"version": 2, "features": fields["features"] | {"stains": stains}}
 
 
 @dataclass(frozen=True, eq=False)

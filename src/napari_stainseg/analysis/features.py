@@ -1,27 +1,32 @@
 """Tables of features: a row for each nucleus, each piece of the field, or each image."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from napari_stainseg.analysis.deep import Pooling, describe
 from napari_stainseg.analysis.specimen import Specimen
+from napari_stainseg.color.stains import named_stains
 from napari_stainseg.core.errors import ImageError, OptionError
 from napari_stainseg.core.pixels import check_size
 from napari_stainseg.core.progress import Progress, silent, track
 from napari_stainseg.core.records import Record
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.morphometry import Columns, measure
-from napari_stainseg.nuclei.runs import NO_RUNS, Runs, box_of, by_id, moments, whole_nuclei
+from napari_stainseg.nuclei.morphometry import Columns, measure, moved_rows
+from napari_stainseg.nuclei.runs import NO_RUNS, Runs, box_of, by_id, moments, moved
 from napari_stainseg.slides.fluorescence import WHOLE_PIXELS, signal_of
 
 PIECE_SIDE = 250
 _SAME_PIXEL_SIZE = 0.03
 PLACES = ("image", "id", "piece", "nuclei", "x_um", "y_um", "x_px", "y_px")
-"""The columns that say which row it is, and are no features."""
+"""The columns that say which row it is."""
+
+
+def _stains_title(given: str) -> str:
+    return named_stains(given).title
 
 
 class Features(Record):
@@ -40,6 +45,9 @@ class Features(Record):
     pooling: Pooling = "average"
     crop: int = Field(64, ge=32, le=1024, description="The side, in pixels, around each nucleus")
     brightfield: bool = Field(False, description="Take RGB for H&E, however dark it is")
+    stains: Annotated[str, AfterValidator(_stains_title)] | None = Field(
+        None, description="H&E or H-DAB, in place of what each image shows"
+    )
     signal: str | None = Field(None, description="The only kind of image that is accepted")
     pixel_size: float | None = Field(
         None, gt=0, description="Microns to resample to, where features are in pixels"
@@ -70,27 +78,29 @@ class Features(Record):
             parts = self._of_nuclei(sized, device, progress)
         if self.per == "image":
             yield from _averaged(parts)
-        elif sized is specimen or self.per == "piece":
+        elif self.per == "piece":
             yield from parts
         else:
-            yield from (_placed_back(part, specimen, sized) for part in parts)
+            for part in parts:
+                in_image = part if sized is specimen else _placed_back(part, specimen, sized)
+                yield moved_rows(in_image, specimen.origin, specimen.nuclei.mpp)
 
     def _zoom(self, specimen: Specimen) -> float:
         if self.nucleus_area:
             return (self.nucleus_area / specimen.mean_area()) ** 0.5
-        if self.kind == "basic" or not (self.pixel_size and specimen.labels.mpp):
+        if self.kind == "basic" or not (self.pixel_size and specimen.nuclei.mpp):
             return 1
-        zoom = specimen.labels.mpp / self.pixel_size
+        zoom = specimen.nuclei.mpp / self.pixel_size
         return zoom if abs(zoom - 1) > _SAME_PIXEL_SIZE else 1
 
     def _of_nuclei(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
-        labels, slide = specimen.labels, specimen.slide if self.kind == "basic" else None
-        batches = whole_nuclei(labels.planes[0], labels.region.top, labels.region.left, progress)
+        channels = specimen.channels if self.kind == "basic" else None
+        batches = specimen.nuclei.counted_runs(progress)
         if self.kind == "pathomics" and specimen.slide.bounds.area <= WHOLE_PIXELS:
             # Such an image is filtered whole, so once must do.
             batches = filter(len, [np.concatenate([NO_RUNS, *batches])])
         for runs in batches:
-            table = measure(runs, labels.mpp, slide)
+            table = measure(runs, specimen.nuclei.mpp, channels)
             if self.kind == "basic":
                 yield table
                 continue
@@ -110,7 +120,7 @@ class Features(Record):
         box = specimen.slide.bounds
         box = box if box.area <= WHOLE_PIXELS else box_of(runs).grown(HALO) & box
         check_size(box.shape)
-        local = runs - np.array([0, box.top, box.left, box.left], np.int32)
+        local = moved(runs, -box.top, -box.left)
         values = pathomics(specimen.grey(box), local, specimen.brightest, self.bin_width)
         return dict(zip(FEATURES, values.T, strict=True))
 
@@ -122,7 +132,7 @@ class Features(Record):
 
     def _of_pieces(self, specimen: Specimen, device: str, progress: Progress) -> Iterator[Columns]:
         """Describe the field's pieces that hold nuclei, padded with zeros as in the paper."""
-        labels, boxes = specimen.labels, []
+        labels, boxes = specimen.nuclei, []
 
         def pieces() -> Iterator[NDArray[np.float32]]:
             for box in track(labels.region.tiles(PIECE_SIDE), progress):
@@ -138,7 +148,7 @@ class Features(Record):
 
 def feature_names(table: Any) -> list[str]:
     """List a table's features."""
-    return [name for name in table if name not in PLACES]
+    return [name for name in table if name not in (*PLACES, "class")]
 
 
 def _scaled(specimen: Specimen, box: Region) -> NDArray[np.float32]:
@@ -168,8 +178,8 @@ def _averaged(parts: Iterator[Columns]) -> Iterator[Columns]:
 
 def _placed_back(part: Columns, original: Specimen, resized: Specimen) -> Columns:
     """Give places on the image as it was, not on its resized copy."""
-    region, mpp = original.labels.region, original.labels.mpp
-    stretch = 1 if mpp else region.shape[1] / resized.labels.region.shape[1]
+    region, mpp = original.nuclei.region, original.nuclei.mpp
+    stretch = 1 if mpp else region.shape[1] / resized.nuclei.region.shape[1]
     corner = {"x": region.left * (mpp or 1), "y": region.top * (mpp or 1)}
-    moved = (name for name in part if name[:2] in ("x_", "y_"))
-    return part | {name: (part[name] * stretch + corner[name[0]]).round(4) for name in moved}
+    places = (name for name in part if name[:2] in ("x_", "y_"))
+    return part | {name: (part[name] * stretch + corner[name[0]]).round(4) for name in places}

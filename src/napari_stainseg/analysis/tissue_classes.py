@@ -16,6 +16,7 @@ from pydantic import Field, PlainValidator, model_validator
 from napari_stainseg.color.sample import ColorSample, thin
 from napari_stainseg.color.spaces import Floats, to_density
 from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.files import PathLike
 from napari_stainseg.core.pixels import Rgb, as_labels, as_rgb
 from napari_stainseg.core.progress import Progress, portion, silent, track
 from napari_stainseg.core.records import AS_LISTS, Document, Record, frozen_array
@@ -25,6 +26,8 @@ from napari_stainseg.exchange.labels import read_classes
 from napari_stainseg.metrics import variation
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import make_normalizer
+from napari_stainseg.nuclei.classes import Classification
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.planes import Plane
 from napari_stainseg.slides.sampling import sample_colors
@@ -32,6 +35,9 @@ from napari_stainseg.slides.slide import Slide
 
 TISSUE_CLASSES = ("hematoxylin", "eosin", "erythrocyte", "unstained")
 """Numbered from 1. In scribbles, 0 is unmarked."""
+TISSUE_COLORS = dict(
+    zip(TISSUE_CLASSES, [(0, 114, 178), (240, 228, 66), (213, 94, 0), (0, 158, 115)], strict=True)
+)
 TISSUE_METHOD = "cvd-kmeans"
 
 Classes = NDArray[np.uint8]
@@ -233,6 +239,27 @@ class TissueClassifier(Document):
         """Return a slide's classes as a grey pyramid, which is computed where it is read."""
         slide = as_slide(slide)
         return slide.mapped(self.fit(slide), ())
+
+
+class TissueClassMap(NamedTuple):
+    """A class for each pixel of a region, numbered from 1 as in `TISSUE_CLASSES`."""
+
+    plane: Plane
+    region: Region
+    mpp: float | None = None
+    scan_origin: tuple[int, int] = (0, 0)
+
+    def save(self, path: PathLike, *, overwrite: bool = False, progress: Progress = silent) -> None:
+        """Write it in any format of nuclei, with all of a class's pixels as one object."""
+        names = dict(enumerate(TISSUE_CLASSES, start=1))
+        objects = Nuclei(
+            [self.plane],
+            self.region,
+            self.mpp,
+            self.scan_origin,
+            classification=Classification.of(names, TISSUE_COLORS),
+        )
+        objects.save(path, overwrite=overwrite, progress=progress)
 
 
 def area_fractions(classes: Classes | Plane, progress: Progress = silent) -> dict[str, float]:

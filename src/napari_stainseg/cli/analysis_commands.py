@@ -41,6 +41,7 @@ def measure(
     ] = None,
     channel: _Channel = None,
     brightfield: _Brightfield = False,
+    stains: shared.Stains = None,
     bin_width: _BinWidth = None,
     network: _Network = None,
     pooling: _Pooling = None,
@@ -56,7 +57,7 @@ def measure(
     options = shared.given(per=per, nucleus_area=nucleus_area, channel=channel, bin_width=bin_width)
     options |= shared.given(network=network, pooling=pooling, crop=crop)
     options |= {"harmonize": harmonize, "model": model, "device": device, "overwrite": overwrite}
-    options["brightfield"] = brightfield
+    options |= {"brightfield": brightfield, "stains": stains}
     with progress_bar("Measuring") as progress:
         measuring.measure(
             image, labels, mpp, features.lower(), out=out, progress=progress, **options
@@ -101,6 +102,7 @@ def classify(
     harmonize: _Harmonize = False,
     channel: _Channel = None,
     brightfield: _Brightfield = False,
+    stains: shared.Stains = None,
     bin_width: _BinWidth = None,
     network: _Network = None,
     pooling: _Pooling = None,
@@ -117,7 +119,21 @@ def classify(
     if classifier:
         if len(inputs) > 1:
             raise OptionError("Give one image, or one folder of them, to predict on.")
-        if any((table, column, group, per, channel, bin_width, network, pooling, crop, harmonize)):
+        if any(
+            (
+                table,
+                column,
+                group,
+                per,
+                channel,
+                bin_width,
+                network,
+                pooling,
+                crop,
+                harmonize,
+                stains,
+            )
+        ):
             raise OptionError(
                 "A classifier measures as it was trained to. Leave those options out."
             )
@@ -138,7 +154,7 @@ def classify(
     )
     options |= shared.given(channel=channel, bin_width=bin_width, network=network, pooling=pooling)
     options |= shared.given(crop=crop, harmonize=harmonize, device=device, overwrite=overwrite)
-    options["brightfield"] = brightfield
+    options |= {"brightfield": brightfield, "stains": stains}
     with progress_bar("Training") as progress:
         trained = classifying.learn_classes(
             inputs, features.lower(), out=out, progress=progress, **options
@@ -169,7 +185,7 @@ def tissue_classifier(
     """Learn tissue classes from a few scribbles on each of a batch of images."""
     from napari_stainseg.analysis.tissue_classes import TissueClassifier
     from napari_stainseg.exchange.pairing import pair_files
-    from napari_stainseg.slides.opening import SLIDE_SUFFIXES
+    from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 
     shared.check_suffix(out, ".json")
     check_writable(out, overwrite=overwrite)
@@ -193,7 +209,7 @@ def tissue(
 ) -> None:
     """Label each pixel hematoxylin, eosin, erythrocyte or unstained, and print their shares."""
     from napari_stainseg.analysis import tissue_classes
-    from napari_stainseg.nuclei.label_image import LabelImage, check_labels_path
+    from napari_stainseg.exchange.formats import check_labels_path
     from napari_stainseg.slides.opening import open_slide
     from napari_stainseg.slides.planes import CroppedPlane
 
@@ -207,9 +223,9 @@ def tissue(
     with progress_bar("Classifying") as progress:
         fractions = tissue_classes.area_fractions(plane, progress)
         if out:
-            names = dict(enumerate(tissue_classes.TISSUE_CLASSES, start=1))
-            labels = LabelImage([plane], box, slide.mpp, slide.scan_origin, classes=names)
-            labels.save(out, overwrite=overwrite, progress=progress)
+            place = box.moved(*slide.origin)
+            found = tissue_classes.TissueClassMap(plane, place, slide.mpp, slide.scan_origin)
+            found.save(out, overwrite=overwrite, progress=progress)
     print_table(["Class", "Area"], ([name, f"{share:.1%}"] for name, share in fractions.items()))
     if out:
         print(f"Wrote {out}")

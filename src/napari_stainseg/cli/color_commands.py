@@ -114,7 +114,8 @@ def score(
     from napari_stainseg.core.tables import write_table
     from napari_stainseg.exchange.pairing import pair_files
     from napari_stainseg.normalization.registry import make_normalizers
-    from napari_stainseg.slides.opening import SLIDE_SUFFIXES, find_files
+    from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
+    from napari_stainseg.slides.opening import find_files
     from napari_stainseg.workflows import set_scores
     from napari_stainseg.workflows.scores import figure_text
 

@@ -27,6 +27,8 @@ def segment(
     model: shared.ModelName = "default",
     threshold: shared.Threshold = "model",
     region: shared.Area = None,
+    stains: shared.Stains = None,
+    corrections: shared.ApplyCorrections = True,
     device: shared.Device = "auto",
     chunk: shared.Chunk = None,
     details: Annotated[
@@ -38,45 +40,56 @@ def segment(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Find the nuclei in an image or a slide. Run again after a kill, a large one resumes."""
-    from napari_stainseg.nuclei.label_image import check_labels_path
+    from napari_stainseg.exchange.formats import check_labels_path, save_nuclei
+    from napari_stainseg.nuclei.journal_files import saved_slide_journal
     from napari_stainseg.slides.opening import open_slide
     from napari_stainseg.workflows.recipe import Recipe
 
     area = shared.parse_area(region)
     check_not_an_input(out, source, *([area] if isinstance(area, Path) else []))
-    check_labels_path(out, overwrite=overwrite)
     slide, recipe = open_slide(source), Recipe(model=model, threshold=threshold)
-    settings: Any = {"mpp": mpp, "device": device, "chunk": chunk}
+    journal = saved_slide_journal(slide) if corrections else None
+    check_labels_path(out, overwrite=overwrite, journal=journal)
+    settings: Any = {"mpp": mpp, "stains": stains, "device": device, "chunk": chunk}
     if isinstance(area, Path) and details:
         raise OptionError("--details goes with a box as the region, not a file.")
     if isinstance(area, Path) or (
         not details and (scheduler or slide.clip(area).area > _IN_MEMORY_PIXELS)
     ):
-        job = recipe.plan(slide, out, area, overwrite=overwrite, **settings)
+        job = recipe.plan(
+            slide, out, area, corrections=corrections, overwrite=overwrite, **settings
+        )
         print(job.estimate(), flush=True)
         with progress_bar("Segmenting") as progress:
-            _, count, area_mm2 = job.run(scheduler=scheduler, workers=workers, progress=progress)
-        print(f"{count:,} nuclei in {area_mm2:,.1f} mm²\nWrote {out}")
-        return
-    with progress_bar("Segmenting") as progress:
-        result = recipe.segment(slide, area, keep_maps=bool(details), progress=progress, **settings)
-    result.save(out, overwrite=overwrite)
-    if details:
-        result.save_details(details, overwrite=overwrite)
-    print(f"{result.summary()}\nWrote {out}")
+            nuclei = job.run(scheduler=scheduler, workers=workers, progress=progress)
+    else:
+        with progress_bar("Segmenting") as progress:
+            found = recipe.segment(
+                slide, area, keep_maps=bool(details), progress=progress, **settings
+            )
+        nuclei = save_nuclei(found, out, journal=journal, overwrite=overwrite)
+        if details:
+            found.save_details(details, overwrite=overwrite)
+    print(nuclei.summary())
+    if nuclei.provenance and nuclei.provenance.corrections:
+        print(f"With your corrections ({nuclei.provenance.corrections:,})")
+    print(f"Wrote {out}")
 
 
 def export(
     source: Annotated[Path, Argument(metavar="LABELS", help="A mask or a file of outlines.")],
     out: Annotated[Path, Option("--out", "-o", help="Any format that 'segment' writes.")],
+    image: Annotated[
+        Path | None, Option(help="Their image, for the stains of a mask that holds no table.")
+    ] = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Write nuclei in another format, keeping their ids, their place and their recipe."""
+    """Write nuclei in another format, keeping their ids, classes, place and corrections."""
     from napari_stainseg.exchange.labels import open_labels
 
-    check_not_an_input(out, source)
+    check_not_an_input(out, source, *filter(None, [image]))
     with progress_bar("Writing") as progress:
-        open_labels(source).save(out, overwrite=overwrite, progress=progress)
+        open_labels(source, image=image).save(out, overwrite=overwrite, progress=progress)
     print(f"Wrote {out}")
 
 
@@ -97,9 +110,9 @@ def evaluate(
 ) -> None:
     """Score masks, or a model, against the truth, by pixel and by nucleus."""
     from napari_stainseg.core.files import check_writable
+    from napari_stainseg.exchange.formats import READABLE_SUFFIXES
     from napari_stainseg.exchange.pairing import pair_files
-    from napari_stainseg.nuclei.label_image import READABLE_SUFFIXES
-    from napari_stainseg.slides.opening import SLIDE_SUFFIXES
+    from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
     from napari_stainseg.workflows import evaluation
     from napari_stainseg.workflows.recipe import Recipe
     from napari_stainseg.workflows.scores import figure_text
@@ -144,6 +157,8 @@ def run(
     ] = None,
     region: shared.Area = None,
     mpp: shared.Mpp = None,
+    stains: shared.Stains = None,
+    corrections: shared.ApplyCorrections = True,
     device: shared.Device = "auto",
     chunk: shared.Chunk = None,
     scheduler: shared.SchedulerAddress = None,
@@ -164,6 +179,8 @@ def run(
             normalized=normalized,
             region=shared.parse_area(region),
             mpp=mpp,
+            stains=stains,
+            corrections=corrections,
             device=device,
             chunk=chunk,
             scheduler=scheduler,

@@ -57,6 +57,12 @@ Workers = Annotated[int | None, Option(help="Local threads.", show_default="the 
 Mpp = Annotated[
     float | None, Option(help="Microns per pixel.", show_default="what the file records")
 ]
+Stains = Annotated[
+    str | None, Option(help="What to measure: he or hdab.", show_default="what the slide shows")
+]
+ApplyCorrections = Annotated[
+    bool, Option(help="Apply the corrections that were made to a slide in the window.")
+]
 ModelName = Annotated[str, Option(help="default, ensemble, unet3, cnn3, darc, or a file.")]
 Threshold = Annotated[
     str,

@@ -107,7 +107,7 @@ def stain_classifier(
     """Train Khan's pixel classifier, for '--method khan --option classifier=FILE'."""
     from napari_stainseg.exchange.pairing import pair_files
     from napari_stainseg.normalization.stain_classifier import StainClassifier
-    from napari_stainseg.slides.opening import SLIDE_SUFFIXES
+    from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 
     shared.check_suffix(out, ".json")
     check_writable(out, overwrite=overwrite)

@@ -92,7 +92,7 @@ class ColorSample(Record):
         return len(self.colors) >= MIN_TISSUE_COLORS and bool(self.thinned(1024).std(0).max() > 1.5)
 
     @cached_property
-    def lamp(self) -> Floats:
+    def white_point(self) -> Floats:
         """The white that stains are measured from: the glass's, where that is clearly not typical.
 
         A few levels either way are within the estimate's error, and would move every color.

@@ -8,7 +8,7 @@ from napari_stainseg.color.sample import ColorSample, thin
 from napari_stainseg.color.spaces import darkness_table, densities_of
 
 _PROBES = 2048
-_NEARLY_BLACK, _DIM = 28, 80
+_UNLIT, _NEARLY_BLACK, _DIM = 20, 28, 80
 
 
 class Staining(Enum):
@@ -31,7 +31,16 @@ def staining(sample: ColorSample) -> Staining:
     return sample.derived(_classify)
 
 
+def has_dark_background(sample: ColorSample) -> bool:
+    """Tell fluorescence, even one whose signal is too faint to show in 8 bits."""
+    is_black = np.median(sample.everything.max(axis=1)) < _NEARLY_BLACK
+    found = staining(sample)
+    return found is Staining.FLUORESCENCE or (found is Staining.NOTHING and bool(is_black))
+
+
 def _classify(sample: ColorSample) -> Staining:
+    if _lacks_a_color(sample):
+        return Staining.FLUORESCENCE
     if not sample.has_tissue:
         return Staining.FLUORESCENCE if _is_dark_field(sample, _DIM) else Staining.NOTHING
     red, green, blue = densities_of(sample.thinned(_PROBES), darkness_table(sample.white))
@@ -53,6 +62,14 @@ def _classify(sample: ColorSample) -> Staining:
     if high - low < 10 or no_eosin or no_hematoxylin:
         return Staining.HEMATOXYLIN if middle > 27 else Staining.EOSIN
     return Staining.BOTH
+
+
+def _lacks_a_color(sample: ColorSample) -> bool:
+    """Tell a picture in which red, green or blue is black throughout, as no stain makes it."""
+    if not len(sample.everything):
+        return False
+    channels = thin(sample.everything, _PROBES).T.copy()
+    return bool(channels.max(axis=1).min() < _UNLIT < np.ptp(channels, axis=1).max())
 
 
 def _is_dark_field(sample: ColorSample, level: int) -> bool:

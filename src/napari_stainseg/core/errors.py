@@ -29,6 +29,10 @@ class TooLargeError(StainSegError):
     """An input is past a stated limit, or past the memory there is."""
 
 
+class RegionTooLargeError(TooLargeError):
+    """A region is too large to segment in memory, but a job could segment it into a file."""
+
+
 class ClusterError(StainSegError):
     """A dask cluster cannot be reached, or has no workers."""
 

@@ -32,13 +32,16 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in (".zgroup", "zarr.json"))
 
 
-def check_writable(path: PathLike, *, overwrite: bool) -> None:
-    """Refuse a name that is taken, so that callers can fail before slow work."""
+def check_writable(path: PathLike, *, overwrite: bool, keeps_corrections: bool = False) -> None:
+    """Refuse a name that is taken, so that callers can fail before slow work.
+
+    A store with corrections is replaced only by a writer that `keeps_corrections`: all of them.
+    """
     if Path(path).is_dir() and not is_zarr(Path(path)):
         raise OutputExistsError(
             f"{path} is a folder, which is never replaced. Choose another name."
         )
-    if Path(path, JOURNAL_NAME).is_file():
+    if Path(path, JOURNAL_NAME).is_file() and not keeps_corrections:
         raise OutputExistsError(
             f"{path} holds corrections, so it is never replaced. Choose another name."
         )
@@ -55,13 +58,15 @@ def check_not_an_input(out: Path, *inputs: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: PathLike, *, overwrite: bool = False, sweep: bool = True) -> Iterator[Path]:
+def atomic_write(
+    path: PathLike, *, overwrite: bool = False, sweep: bool = True, keeps_corrections: bool = False
+) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` on success.
 
     It may be made a file or a folder. `sweep` first removes what killed writes of `path` left.
     """
     path = Path(path)
-    check_writable(path, overwrite=overwrite)
+    check_writable(path, overwrite=overwrite, keeps_corrections=keeps_corrections)
     prefix = f".partial-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
     temporary = path.with_name(f"{prefix}{secrets.token_hex(4)}{path.suffix}")
     with writing(path):
@@ -73,7 +78,7 @@ def atomic_write(path: PathLike, *, overwrite: bool = False, sweep: bool = True)
             if temporary.is_file():
                 with temporary.open("r+b") as written:
                     os.fsync(written.fileno())
-            check_writable(path, overwrite=overwrite)
+            check_writable(path, overwrite=overwrite, keeps_corrections=keeps_corrections)
             replaced = path.with_name(f"{prefix}replaced")
             if path.is_dir():  # a folder cannot be replaced in one step
                 path.rename(replaced)

@@ -1,6 +1,8 @@
 """Immutable, validated values that are stored as plain JSON."""
 
 import base64
+import hashlib
+import json
 import zlib
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -37,6 +39,11 @@ def frozen_array(dtype: DTypeLike, *shape: int | None) -> Callable[[Any], NDArra
         return array
 
     return validate
+
+
+def digest_of(values: Any) -> str:
+    """Digest some JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def pack_bytes(data: bytes) -> str:

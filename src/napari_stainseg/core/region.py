@@ -8,6 +8,11 @@ from typing import Self
 from napari_stainseg.core.errors import OptionError
 
 
+def square_mm(pixels: float, mpp: float) -> float:
+    """Convert an area in pixels, of `mpp` microns each, to square millimeters."""
+    return pixels * (mpp / 1000) ** 2
+
+
 @dataclass(frozen=True)
 class Region:
     """A half-open box in a slide's level-0 pixels.
@@ -61,6 +66,10 @@ class Region:
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Region(top, left, max(top, bottom), max(left, right))
+
+    def contains(self, other: "Region") -> bool:
+        """Tell whether all of another box lies in this one."""
+        return other & self == other
 
     def grown(self, margin: int) -> "Region":
         """Return this box with a margin on every side."""

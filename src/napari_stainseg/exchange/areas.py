@@ -9,7 +9,9 @@ import shapely
 from napari_stainseg.core.errors import ImageError
 from napari_stainseg.core.files import PathLike
 from napari_stainseg.core.region import Region
-from napari_stainseg.exchange.labels import holds_outlines, read_outlines, read_placed_labels
+from napari_stainseg.exchange.formats import holds_outlines
+from napari_stainseg.exchange.labels import read_annotations, read_placed_labels
+from napari_stainseg.nuclei.annotations import marked_area
 from napari_stainseg.nuclei.polygons import extent
 from napari_stainseg.nuclei.runs import runs_of
 from napari_stainseg.slides.slide import Slide
@@ -20,15 +22,19 @@ def as_area(given: Any, slide: Slide) -> tuple[Region, Any]:
     if isinstance(given, str | os.PathLike):
         given = read_area(given, slide)
     if isinstance(given, shapely.Geometry):
-        return slide.clip(extent([given])), given
+        return slide.clip(extent([given])), shapely.make_valid(given)
     return slide.clip(given), None
 
 
 def read_area(path: PathLike, slide: Slide) -> Any:
-    """Return all that a file marks as one outline. A mask may be of the whole slide, reduced."""
+    """Return all that a file marks as one outline, less what it says to leave out.
+
+    A mask may be of the whole slide, reduced.
+    """
     if holds_outlines(path):
-        shapes = read_outlines(path, slide.scan_origin, regions=True).shapes
-        area = shapely.union_all(shapely.make_valid(np.array(shapes, object)))
+        # Outlines that were drawn on an exported region count from its own corner.
+        scan_origin = (0, 0) if any(slide.origin) else slide.scan_origin
+        area = marked_area(read_annotations(path, scan_origin), slide.bounds)
     else:
         labels, covered = read_placed_labels(path, None)
         covered = covered or slide.bounds

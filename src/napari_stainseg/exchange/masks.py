@@ -1,5 +1,6 @@
 """Masks as PNG and TIFF images."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,66 @@ from numpy.typing import NDArray
 
 from napari_stainseg.core.errors import FileError, ImageError, TooLargeError
 from napari_stainseg.core.pixels import Labels, as_labels, check_size
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.core.region import Region
+from napari_stainseg.exchange.records import record_of, with_record
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.slides.formats.pictures import decoded_picture, write_png
-from napari_stainseg.slides.opening import is_tiff
-from napari_stainseg.slides.provenance import LABELS_FORMAT, RECORD_KEY, parse_record
+from napari_stainseg.slides.formats.registry import is_tiff
+from napari_stainseg.slides.planes import ArrayPlane, Int32Plane, Plane
+from napari_stainseg.slides.provenance import (
+    LABELS_FORMAT,
+    RECORD_KEY,
+    parse_record,
+    recorded_region,
+)
 
 
-def write_png_mask(path: Path, labels: Labels, mpp: float | None, record: dict[str, Any]) -> None:
+def write_png_mask(path: Path, nuclei: Nuclei) -> None:
     """Write ids as 16-bit grey, with the record in a text chunk."""
+    labels = nuclei.read()
     if labels.max() > 65535:
         raise TooLargeError(
             f"PNG holds ids up to 65,535, and this mask has {labels.max():,}. "
             "Save it as TIFF or GeoJSON."
         )
-    write_png(path, labels.astype(np.uint16), mpp, record)
+    write_png(path, labels.astype(np.uint16), nuclei.mpp, record_of(nuclei))
+
+
+def write_tiff_mask(path: Path, nuclei: Nuclei) -> None:
+    """Write ids as 32-bit grey, with the record as the description."""
+    from napari_stainseg.slides.formats.tiff import write_tiff
+
+    write_tiff(path, nuclei.read(), mpp=nuclei.mpp, description=json.dumps(record_of(nuclei)))
+
+
+def write_pyramid_mask(path: Path, nuclei: Nuclei, progress: Progress) -> None:
+    """Write ids as a pyramidal OME-TIFF, without loading them."""
+    from napari_stainseg.slides.formats.ome_tiff import write_ome_tiff
+
+    write_ome_tiff(path, Int32Plane(nuclei.planes[0]), record_of(nuclei), progress)
+
+
+def open_mask(path: Path) -> tuple[Nuclei, bool]:
+    """Return a PNG's or a TIFF's nuclei, and whether their place is known."""
+    planes, record = _planes_of(path)
+    whole = Region.covering(planes[0].shape)
+    if not record:
+        return Nuclei(planes, whole), False
+    region = recorded_region(record, planes[0].shape)
+    nuclei = Nuclei(planes, region or whole, record["mpp"], tuple(record["scan_origin"]))
+    return with_record(nuclei, record, is_placed=region is not None), region is not None
+
+
+def _planes_of(path: Path) -> tuple[list[Plane], dict[str, Any]]:
+    if is_tiff(path):
+        from napari_stainseg.slides.formats.tiff import open_tiff
+
+        ours = open_tiff(path, only_ours=True)
+        if ours and not ours.is_rgb:
+            return ours.planes[: ours.stored_levels], ours.record
+    labels, record = read_mask(path)
+    return [ArrayPlane(labels)], record
 
 
 def read_mask(path: Path, *, instances: bool = True) -> tuple[Labels, dict[str, Any]]:

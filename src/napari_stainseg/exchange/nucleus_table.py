@@ -3,7 +3,7 @@
 import csv
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,48 +11,44 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.core.errors import FileError, OptionError
+from napari_stainseg.core.errors import FileError
 from napari_stainseg.core.files import PathLike, reading
+from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.tables import safe_cell
-from napari_stainseg.nuclei.morphometry import Columns, measure
-from napari_stainseg.nuclei.runs import NO_RUNS, Runs
+from napari_stainseg.exchange.records import record_of
+from napari_stainseg.nuclei.morphometry import Columns
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.slides.provenance import RECORD_KEY
-from napari_stainseg.slides.slide import Slide
-
-TABLE_SUFFIXES = (".csv", ".parquet")
 
 
-def write_nucleus_table(
-    path: Path,
-    nuclei: Iterable[Runs],
-    record: dict[str, Any],
-    slide: Slide | None,
-    classes: Mapping[int, str],
-) -> None:
+def write_nucleus_table(path: Path, nuclei: Nuclei, progress: Progress) -> None:
     """Write the table. Parquet holds the record, and CSV a digest of its recipe in each row."""
+    nuclei = nuclei.with_stains_told()
+    record = record_of(nuclei, lists_classes=False)
     recipe = record.get("recipe")
     digest = f"sha-{hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:10]}" if recipe else ""
 
-    def columns(runs: Runs) -> Columns:
-        found = measure(runs, record["mpp"], slide)
-        if classes:
-            found["class"] = np.array([classes.get(each, "") for each in found["id"].tolist()], str)
+    def completed(rows: Columns) -> Columns:
+        if nuclei.classification:
+            rows = rows | {"class": nuclei.classification.names_of(rows["id"])}
         if path.suffix.lower() == ".csv":
-            found["recipe"] = np.full(len(found["id"]), digest)
-        return found
+            rows = rows | {"recipe": np.full(len(rows["id"]), digest)}
+        return rows
 
-    write_columns(path, map(columns, chain([NO_RUNS], nuclei)), record)
+    write_columns(path, map(completed, nuclei.rows(progress)), record)
 
 
 def write_columns(path: Path, parts: Iterable[Columns], record: dict[str, Any]) -> None:
     """Write one or more parts of a table, as they come. In CSV, NaN is an empty cell."""
     first = next(rest := iter(parts))
     if path.suffix.lower() == ".parquet":
-        arrow, parquet = _arrow()
-        schema = arrow.table(first).schema.with_metadata({RECORD_KEY: json.dumps(record)})
+        import pyarrow
+        from pyarrow import parquet
+
+        schema = pyarrow.table(first).schema.with_metadata({RECORD_KEY: json.dumps(record)})
         with parquet.ParquetWriter(path, schema) as writer:
             for part in chain([first], rest):
-                writer.write_table(arrow.table(part))
+                writer.write_table(pyarrow.table(part))
         return
     with path.open("w", encoding="utf-8", newline="") as file:
         lines = csv.writer(file)
@@ -73,12 +69,15 @@ def read_nucleus_table(path: PathLike) -> Columns:
     """Read a table that we wrote."""
     with reading(path, "a table of nuclei") as file:
         if file.suffix.lower() == ".parquet":
-            table = _arrow()[1].read_table(file)
+            from pyarrow import parquet
+
+            table = parquet.read_table(file)
             columns = {name: table[name].to_numpy() for name in table.column_names}
         else:
             import pandas
 
-            numbers = pandas.read_csv(file).drop(columns="recipe", errors="ignore")
+            numbers = pandas.read_csv(file, converters={"class": str})
+            numbers = numbers.drop(columns="recipe", errors="ignore")
             columns = {str(name): numbers[name].to_numpy() for name in numbers}
         unit = "um" if "x_um" in columns else "px"
         places = (columns.get(name, np.array("")) for name in ("id", f"x_{unit}", f"y_{unit}"))
@@ -87,10 +86,17 @@ def read_nucleus_table(path: PathLike) -> Columns:
         return columns | {"id": columns["id"].astype(np.int32)}
 
 
-def _arrow() -> tuple[Any, Any]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise OptionError("Parquet needs pyarrow: pip install 'napari-stainseg[parquet]'") from None
-    return pyarrow, pyarrow.parquet
+def read_rows(path: Path) -> list[Columns]:
+    """Read the measurements of a table that we wrote, without the classes."""
+    return [{name: each for name, each in read_nucleus_table(path).items() if name != "class"}]
+
+
+def read_parquet_rows(path: Path) -> Iterator[Columns]:
+    """Yield the same for Parquet, some rows at a time."""
+    from pyarrow import parquet
+
+    with reading(path, "a table of nuclei"), parquet.ParquetFile(path) as file:
+        names = ["id", *(name for name in file.schema_arrow.names if name not in ("id", "class"))]
+        # A table of no rows still has its columns.
+        for part in chain([file.schema_arrow.empty_table()], file.iter_batches(columns=names)):
+            yield {name: part[name].to_numpy() for name in names}

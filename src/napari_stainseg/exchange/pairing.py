@@ -4,7 +4,7 @@ from pathlib import Path
 
 from napari_stainseg.core.errors import FileError
 from napari_stainseg.core.files import is_zarr
-from napari_stainseg.nuclei.label_image import READABLE_SUFFIXES
+from napari_stainseg.exchange.formats import READABLE_SUFFIXES
 from napari_stainseg.slides.opening import find_files
 
 _SUFFIX_PARTS = (".gz", ".geojson", ".json", ".ome", ".labels", ".nuclei")

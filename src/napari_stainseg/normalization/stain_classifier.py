@@ -75,7 +75,7 @@ class StainClassifier(Document):
                 )
             samples.append(ColorSample.of(pixels, count_distinct=False))
             picked = (pixels[classes == number] for number in (1, 2, 3))
-            white = samples[-1].lamp
+            white = samples[-1].white_point
             marked.append([to_density(_at_most(colors), white) for colors in picked])
         for index, name in enumerate(CLASSES):
             if not any(len(each[index]) for each in marked):

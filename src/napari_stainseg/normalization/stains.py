@@ -68,7 +68,7 @@ class Stains:
         beyond = (1 - percentile / 100) * count
         band = slice(max(count - 1 - round(1.75 * beyond), 0), count - int(0.25 * beyond))
         strengths = np.sort(amounts[:2], axis=1)[:, band].mean(axis=1, dtype=np.float64)
-        return cls(basis[:2], np.maximum(strengths, 1e-3), sample.lamp, tilt, scatter)
+        return cls(basis[:2], np.maximum(strengths, 1e-3), sample.white_point, tilt, scatter)
 
     @classmethod
     def mean(cls, stains: Sequence["Stains"], shares: Floats) -> Self:
@@ -112,7 +112,7 @@ def densities(sample: ColorSample) -> Floats:
 
 
 def _densities(sample: ColorSample) -> Floats:
-    return densities_of(sample.colors, density_table(sample.lamp))
+    return densities_of(sample.colors, density_table(sample.white_point))
 
 
 def _moments(values: Floats) -> Floats:

@@ -1,55 +1,63 @@
-"""A result plus its journal: what is shown and exported. The result itself is never edited."""
+"""A result plus its journal: what is shown and exported. The model's own result is kept."""
 
-import dataclasses
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.core.errors import TooLargeError
-from napari_stainseg.core.pixels import Labels, as_labels
+from napari_stainseg.core.errors import OptionError, TooLargeError
+from napari_stainseg.core.pixels import Labels
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.journal import Edit, Journal
-from napari_stainseg.nuclei.label_image import NUCLEUS_REACH, LabelImage
-from napari_stainseg.nuclei.runs import NO_RUNS, Runs, box_of, painted, runs_of, thinned, touching
+from napari_stainseg.nuclei.annotations import lie_in
+from napari_stainseg.nuclei.classes import Classification
+from napari_stainseg.nuclei.journal import ClassMark, Edit, Journal, NucleusKey
+from napari_stainseg.nuclei.nuclei import NUCLEUS_REACH, Nuclei, RowSource, Tally
+from napari_stainseg.nuclei.overlay import NO_OVERLAY, CorrectedPlane, Overlay, corrected_rows
+from napari_stainseg.nuclei.runs import (
+    NO_IDS,
+    NO_RUNS,
+    Ids,
+    Runs,
+    box_of,
+    cells_touched,
+    centers_of,
+    clipped,
+    moved,
+    painted,
+    runs_of,
+    touching,
+)
 from napari_stainseg.slides.planes import Plane
 
-Ids = NDArray[np.int32]
-
 _CELL = 512
-_SMALL_PIXELS = 64_000_000
 
 
-class Overlay(NamedTuple):
-    """The result's ids that are gone, and the user's nuclei, from the result's corner."""
+class _Stump(NamedTuple):
+    """A cleared nucleus that its view's edge cut, and of which a later result may have more."""
+
+    edit: Edit
+    runs: Runs
+
+
+class _CellEffect(NamedTuple):
+    """What the edits do to the result in one square of a grid.
+
+    Attributes
+    ----------
+    displaced, grazed
+        The ids that give way, and those that edits cover too little of to displace.
+    rests
+        The parts of displaced nuclei that lay beyond an edit's view, under their new ids.
+    """
 
     displaced: Ids
-    drawn: Runs
-
-
-class CorrectedPlane(Plane):
-    """A level of a result, which has every `step`-th pixel, under an overlay that may change."""
-
-    dtype = np.dtype(np.int32)
-
-    def __init__(self, plane: Plane, step: int, overlay: Overlay) -> None:
-        self.plane, self.step, self.overlay, self.shape = plane, step, overlay, plane.shape
-
-    def read(self, region: Region) -> Labels:
-        """Read the result, and correct it."""
-        labels, (displaced, drawn) = as_labels(self.plane.read(region)), self.overlay
-        if not len(displaced) and not len(drawn):
-            return labels
-        runs = runs_of(labels, region.top, region.left)
-        kept = runs[~np.isin(runs[:, 0], displaced)]
-        return painted(np.concatenate([kept, thinned(drawn, self.step)]), region)
-
-    def blocks(self, side: int) -> list[Region]:
-        """Add the blocks where nuclei were drawn on glass."""
-        drawn = _cells(thinned(self.overlay.drawn, self.step), side)
-        return self.blocks_over([*self.plane.blocks(side), *drawn], side)
+    grazed: Ids
+    rests: Runs
 
 
 class Corrections:
@@ -57,33 +65,51 @@ class Corrections:
 
     A nucleus of the result gives way where edits cover at least half of it. That holds for
     any result of the slide, so running a model again keeps the corrections. The user's nuclei
-    take ids above all of the result's.
+    take ids above all of the result's, and the class of the nucleus that they replace.
+
+    Edits, and every box given here, are in the own pixels of the image that was corrected.
+
+    Parameters
+    ----------
+    result, journal
+        The nuclei as they were found, and the edits to them.
+    earlier_rows
+        A table of the corrected nuclei, for the stains of the user's where there is no image.
     """
 
-    def __init__(self, result: LabelImage, journal: Journal) -> None:
-        self.result, self.journal = result, journal
-        self.overlay = Overlay(np.zeros(0, np.int32), NO_RUNS)
-        self._last_id = _highest_id(result)
+    def __init__(
+        self, result: Nuclei, journal: Journal, earlier_rows: RowSource | None = None
+    ) -> None:
+        self.result, self.journal, self._earlier_rows = result, journal, earlier_rows
+        self._in_image = result.in_image()
+        self.region, self.overlay = self._in_image.region, NO_OVERLAY
+        self._last_id = result.tally.highest_id
         self._applied: dict[str, Edit] = {}
-        self._displaced: dict[Region, Ids] = {}
-        self._rests: dict[Region, Runs] = {}
+        self._effects: dict[Region, _CellEffect] = {}
+        self._ids_at: dict[tuple[int, int], int] = {}
+        self._corrected: Nuclei | None = None
         self.update()
 
     @property
     def edits(self) -> list[Edit]:
         """The edits in force that were made in view of this result's region."""
-        return [edit for edit in self._applied.values() if (edit.view & self.result.region).area]
+        return [edit for edit in self._applied.values() if (edit.view & self.region).area]
 
-    def labels(self) -> LabelImage:
-        """Return the corrected labels as they are now."""
-        if not (len(self.overlay.displaced) or len(self.overlay.drawn)):
-            return self.result
-        facts = self.result.provenance | {"corrections": len(self.edits)}
-        facts["highest_id"] = self._last_id + self.journal.drawn
-        if "count" in facts:
-            facts["count"] += len(np.unique(self.overlay.drawn[:, 0])) - len(self.overlay.displaced)
-        planes = self.levels(self.result.planes)
-        return dataclasses.replace(self.result, planes=list(planes), provenance=facts)
+    def nuclei(self) -> Nuclei:
+        """Return the corrected nuclei as they are now. Later edits do not change them."""
+        if self._corrected is None:
+            is_changed = self.edits or len(self.overlay.displaced) or len(self.overlay.drawn)
+            self._corrected = self._apply() if is_changed else self.result
+        return self._corrected
+
+    def read(self, box: Region) -> Labels:
+        """Read a box of the corrected labels."""
+        return replace(self._in_image, planes=[*self.levels(self.result.planes[:1])]).read(box)
+
+    def belongs(self, center: NDArray[np.float64]) -> bool:
+        """Tell whether a nucleus at a row and column would be within the result's outline."""
+        outline = self._in_image.outline
+        return outline is None or bool(lie_in(center[None], self.region, outline)[0])
 
     def levels(self, planes: Iterable[Plane]) -> list[CorrectedPlane]:
         """Correct the result's pyramid, in which each level is half the one before."""
@@ -91,7 +117,7 @@ class Corrections:
 
     def record(self, box: Region, edited: Labels, view: Region) -> dict[int, int]:
         """Journal how a box of whole nuclei differs, and return the changed ids' new ones."""
-        before = self.labels().read(box)
+        before = self.read(box)
         differs = before != edited
         changed = np.setdiff1d(np.union1d(before[differs], edited[differs]), [0])
         if not len(changed):
@@ -102,122 +128,200 @@ class Corrections:
         added[:, 0] = numbers + 1
         if self._last_id + self.journal.drawn + len(ids) >= 2**31:
             raise TooLargeError("These labels have used up all 32-bit ids. Renumber them.")
-        own = self._own_nuclei(set(old[:, 0].tolist()))
-        edit = Edit(uuid4().hex, old[old[:, 0] <= self._last_id], own, added, view)
-        self.journal.add(edit)
-        self.update()
+        is_users = old[:, 0] > self._last_id
+        dropped = self._keys_of(set(old[is_users, 0].tolist()))
+        edit = Edit(uuid4().hex, old[~is_users], dropped, added, view)
+        self._add(edit)
         return {label: self._first_id(edit) + index for index, label in enumerate(ids.tolist())}
 
     def approve(self, view: Region) -> None:
         """Journal that a view is right as it is."""
-        self.journal.add(Edit(uuid4().hex, NO_RUNS, (), NO_RUNS, view))
-        self.update()
+        self._add(Edit(uuid4().hex, NO_RUNS, (), NO_RUNS, view))
+
+    def give_class(self, row: int, column: int, name: str) -> None:
+        """Journal the class of the nucleus at a pixel. A blank name takes its class away.
+
+        Raises
+        ------
+        OptionError
+            If there is no nucleus there.
+        """
+        pixel = Region(row, column, row + 1, column + 1)
+        if not self.read(pixel).any():
+            raise OptionError("There is no nucleus here to give a class to.")
+        mark = ClassMark(pixel.top, pixel.left, name)
+        self._add(Edit(uuid4().hex, NO_RUNS, (), NO_RUNS, pixel, (mark,)))
 
     def update(self) -> bool:
         """Follow the journal, reading the result only where it changed; return whether it had."""
-        edits, region = {edit.key: edit for edit in self.journal.edits}, self.result.region
-        changed = [(edits | self._applied)[key] for key in edits.keys() ^ self._applied.keys()]
+        edits = {edit.key: edit for edit in self.journal.edits}
+        known = edits | self._applied
+        changed = [known[key] for key in edits.keys() ^ self._applied.keys()]
         if not changed:
             return False
-        claims = _claims(edits.values(), region)
-        for cell in _cells(_claims(changed, region), _CELL):
-            stumps = list(_stumps(edits.values(), cell & region))
-            self._displaced[cell], self._rests[cell] = self._covered(claims, stumps, cell)
-        self._applied = edits
-        displaced = np.unique(np.concatenate([np.zeros(0, np.int32), *self._displaced.values()]))
-        self.overlay = Overlay(displaced, self._drawn())
+        claims = clipped(_claims(edits.values()), self.region)
+        for cell in cells_touched(clipped(_claims(changed), self.region), _CELL):
+            stumps = list(_stumps(edits.values(), cell & self.region))
+            self._effects[cell] = self._effect_in(cell, claims, stumps)
+        self._applied, self._corrected = edits, None
+        self.overlay = self._gather_overlay()
         return True
+
+    def reach_of(self, edits: Iterable[Edit]) -> list[Region]:
+        """Return boxes, from the result's corner, that hold all that some edits can change."""
+        edits = list(edits)
+        replaced = {key for edit in edits for key, _ in edit.dropped}
+        edits += [edit for edit, _ in self.journal.history if edit.key in replaced]
+        cells = cells_touched(clipped(_claims(edits), self.region), _CELL)
+        corner = -self.region.top, -self.region.left
+        return [cell.grown(NUCLEUS_REACH).moved(*corner) for cell in cells]
+
+    def _add(self, edit: Edit) -> None:
+        self.journal.add(edit)
+        self.update()
 
     def _first_id(self, edit: Edit) -> int:
         return self._last_id + self.journal.offsets[edit.key] + 1
 
-    def _own_nuclei(self, ids: set[int]) -> tuple[tuple[str, int], ...]:
-        own = [label for label in ids if label > self._last_id]
+    def _drawn_by(self, edit: Edit) -> Runs:
+        """Return the nuclei that an edit draws, under their ids in this result."""
+        return edit.added + np.array([self._first_id(edit) - 1, 0, 0, 0], np.int32)
+
+    def _keys_of(self, ids: set[int]) -> tuple[NucleusKey, ...]:
+        """Name some of the user's nuclei as the journal does."""
         return tuple(
-            (edit.key, label - first + 1)
-            for edit in self._applied.values()
-            for first in [self._first_id(edit)]
-            for label in own
-            if label >= first and label - first + 1 in edit.added[:, 0]
+            (edit.key, label - self._first_id(edit) + 1)
+            for edit in (self._applied.values() if ids else ())
+            for label in sorted(ids.intersection(self._drawn_by(edit)[:, 0].tolist()))
         )
 
-    def _covered(self, claims: Runs, stumps: list["_Stump"], cell: Region) -> tuple[Ids, Runs]:
-        """Return the result's ids in a cell that give way, and what of them edits could not see."""
-        box = cell.grown(NUCLEUS_REACH) & self.result.region
-        labels = self.result.read(box)
-        under = np.where(painted(claims[touching(claims, box)], box) > 0, labels, 0)
-        ids = np.setdiff1d(under[(cell & box).within(box)], [0]).astype(np.int32)
-        gone = [ids[2 * _areas(under, ids) >= _areas(labels, ids)]]
-        rests = [NO_RUNS]
+    def _effect_in(self, cell: Region, claims: Runs, stumps: list[_Stump]) -> _CellEffect:
+        box = cell.grown(NUCLEUS_REACH) & self.region
+        labels = self._in_image.read(box)
+        covered = np.where(painted(claims[touching(claims, box)], box) > 0, labels, 0)
+        touched = np.setdiff1d(covered[(cell & box).within(box)], [0]).astype(np.int32)
+        gives_way = 2 * _areas(covered, touched) >= _areas(labels, touched)
+        displaced, rests = [touched[gives_way]], [NO_RUNS]
         for edit, stump in (each for each in stumps if touching(each.runs, cell).any()):
-            if not (label := _majority(labels[inside := painted(stump, box) > 0])):
+            in_stump = painted(stump, box) > 0
+            if not (label := _majority(labels[in_stump])):
                 continue
-            gone.append(np.array([label], np.int32))
+            displaced.append(np.array([label], np.int32))
             # Unless the stump was deleted, the rest of its nucleus joins what was drawn there.
-            if (drawn := painted(edit.added, box)[inside]).any():
-                rest = np.where(
-                    labels == label,
-                    self._first_id(edit) - 1 + np.bincount(drawn[drawn > 0]).argmax(),
-                    0,
-                )
+            drawn = painted(edit.added, box)[in_stump]
+            if drawn.any():
+                heir = self._first_id(edit) - 1 + np.bincount(drawn[drawn > 0]).argmax()
+                rest = np.where(labels == label, heir, 0).astype(np.int32)
                 rest[(edit.view & box).within(box)] = 0
-                rests.append(runs_of(rest.astype(np.int32), box.top, box.left))
-        return np.concatenate(gone), np.concatenate(rests)
+                rests.append(runs_of(rest, box.top, box.left))
+        return _CellEffect(np.concatenate(displaced), touched[~gives_way], np.concatenate(rests))
 
-    def _drawn(self) -> Runs:
-        region, gone = self.result.region, []
-        parts = [np.unique(np.concatenate([NO_RUNS, *self._rests.values()]), axis=0)]
-        for edit in self._applied.values():
-            parts.append(edit.added + np.array([self._first_id(edit) - 1, 0, 0, 0], np.int32))
-            known = (each for each in edit.dropped if each[0] in self._applied)
-            gone += [self._first_id(self._applied[key]) + number - 1 for key, number in known]
-        runs = np.concatenate(parts)
-        runs = runs[touching(runs, region) & ~np.isin(runs[:, 0], gone)]
-        return runs - np.array([0, region.top, region.left, region.left], np.int32)
+    def _gather_overlay(self) -> Overlay:
+        effects, edits, region = self._effects.values(), self._applied, self.region
+        displaced = np.unique(np.concatenate([NO_IDS, *(each.displaced for each in effects)]))
+        rests = np.unique(np.concatenate([NO_RUNS, *(each.rests for each in effects)]), axis=0)
+        drawn = np.concatenate([rests, *map(self._drawn_by, edits.values())])
+        dropped = [
+            self._first_id(edits[key]) + number - 1
+            for edit in edits.values()
+            for key, number in edit.dropped
+            if key in edits
+        ]
+        drawn = drawn[~np.isin(drawn[:, 0], dropped)]
+        ids, centers = centers_of(drawn)
+        outside = ids[~lie_in(centers, region, self._in_image.outline)]
+        if self._in_image.outline is not None:  # an outline keeps only its own nuclei
+            drawn = drawn[~np.isin(drawn[:, 0], outside)]
+        drawn = moved(clipped(drawn, region), -region.top, -region.left)
+        return Overlay(displaced, drawn, np.intersect1d(outside, drawn[:, 0]))
+
+    def _apply(self) -> Nuclei:
+        result, overlay = self.result, self.overlay
+        lost = len(np.setdiff1d(overlay.displaced, result.uncounted))
+        gained = len(np.setdiff1d(overlay.drawn[:, 0], overlay.uncounted))
+        earlier = result.provenance.corrections if result.provenance else 0
+        corrected = replace(
+            result.with_provenance(corrections=earlier + len(self.edits))
+            if result.provenance
+            else result,
+            planes=[*self.levels(result.planes)],
+            classification=self._classification(),
+            uncounted=np.union1d(result.uncounted, overlay.uncounted),
+            known_tally=Tally(result.count - lost + gained, self._last_id + self.journal.drawn),
+            known_rows=None,
+        )
+        if result.known_rows is None:
+            return corrected
+        corner = -self.region.top, -self.region.left
+        grazed = {cell.moved(*corner): each.grazed for cell, each in self._effects.items()}
+        rows = partial(
+            corrected_rows, result.known_rows, corrected, overlay, grazed, self._earlier_rows
+        )
+        return replace(corrected, known_rows=rows)
+
+    def _classification(self) -> Classification:
+        """Go through the edits in order, handing classes on and applying the user's own."""
+        found, edits = self.result.classification, self._applied.values()
+        if not found and not any(edit.classes for edit in edits):
+            return found
+        names: dict[int, str] = {}
+        drawn_in_row: defaultdict[int, list[list[int]]] = defaultdict(list)
+
+        def id_at(row: int, column: int) -> int:
+            for label, _, start, stop in reversed(drawn_in_row[row]):
+                if start <= column < stop:
+                    return label
+            return self._result_id_at(row, column)
+
+        for edit in (each for each in edits if (each.view & self.region).area):
+            drawn = self._drawn_by(edit)
+            for label in np.unique(drawn[:, 0]).tolist():
+                replaced = id_at(*_inner_pixel(drawn[drawn[:, 0] == label]))
+                names[label] = names.get(replaced, str(found.names_of([replaced])[0]))
+            for run in drawn.tolist():
+                drawn_in_row[run[1]].append(run)
+            for row, column, name in edit.classes:
+                if label := id_at(row, column):
+                    names[label] = name
+        return found.updated(names)
+
+    def _result_id_at(self, row: int, column: int) -> int:
+        if (row, column) not in self._ids_at:
+            pixel = self._in_image.read(Region(row, column, row + 1, column + 1))
+            self._ids_at[row, column] = int(pixel[0, 0])
+        return self._ids_at[row, column]
 
 
-def _claims(edits: Iterable[Edit], region: Region) -> Runs:
-    runs = np.concatenate([NO_RUNS, *(part for e in edits for part in (e.cleared, e.added))])
-    runs = runs[touching(runs, region)]
-    runs[:, 2:] = runs[:, 2:].clip(region.left, region.right)
-    return runs
-
-
-class _Stump(NamedTuple):
-    """A cleared nucleus that its view's edge cut, and of which a later result may have more."""
-
-    edit: Edit
-    runs: Runs
+def _claims(edits: Iterable[Edit]) -> Runs:
+    """Return every pixel that some edits clear or draw."""
+    return np.concatenate(
+        [NO_RUNS, *(part for each in edits for part in (each.cleared, each.added))]
+    )
 
 
 def _stumps(edits: Iterable[Edit], region: Region) -> Iterator[_Stump]:
     for edit in (each for each in edits if (each.view & region).area):
         for label in np.unique(edit.cleared[:, 0]):
-            box = box_of(runs := edit.cleared[edit.cleared[:, 0] == label])
-            if box & edit.view == box != box & edit.view.grown(-1):
+            runs = edit.cleared[edit.cleared[:, 0] == label]
+            box = box_of(runs)
+            ends_at_the_edge = edit.view.contains(box) and not edit.view.contains(box.grown(1))
+            if ends_at_the_edge:
                 yield _Stump(edit, runs)
 
 
+def _inner_pixel(runs: Runs) -> tuple[int, int]:
+    """Return the middle of a nucleus's longest run, which unlike its center is always in it."""
+    _, row, start, stop = runs[np.argmax(runs[:, 3] - runs[:, 2])].tolist()
+    return row, (start + stop) // 2
+
+
 def _majority(labels: Labels) -> int:
+    """Return the id that more than half of some pixels have, or 0."""
     ids, counts = np.unique(labels, return_counts=True)
     return int(ids[2 * counts > len(labels)].sum())
-
-
-def _cells(runs: Runs, side: int) -> list[Region]:
-    """Return the squares of a grid that runs touch."""
-    spans = np.unique((runs[:, 1:] - (0, 0, 1)) // side, axis=0).tolist()
-    found = {(row, column) for row, first, last in spans for column in range(first, last + 1)}
-    return [Region(row, column, row + 1, column + 1).scaled(side) for row, column in found]
 
 
 def _areas(labels: Labels, ids: Ids) -> NDArray[Any]:
     runs = runs_of(labels)
     runs = runs[np.isin(runs[:, 0], ids)]
     return np.bincount(np.searchsorted(ids, runs[:, 0]), runs[:, 3] - runs[:, 2], len(ids))
-
-
-def _highest_id(result: LabelImage) -> int:
-    plane = result.planes[0]
-    if result.region.area > _SMALL_PIXELS and "highest_id" in result.provenance:
-        return int(result.provenance["highest_id"])
-    return max((int(plane.read(block).max()) for block in plane.blocks(2048)), default=0)

@@ -17,11 +17,20 @@ from napari_stainseg.core.region import Region
 from napari_stainseg.nuclei.runs import Runs
 
 MAX_JOURNAL_BYTES = 1 << 30
-_HEADER = {"format": "napari-stainseg-corrections", "version": 1}
+_HEADERS = [{"format": "napari-stainseg-corrections", "version": number} for number in (1, 2)]
+"""Version 2 adds classes. Its header goes before the first edit that has any."""
 _LOCK = threading.RLock()
 
 NucleusKey = tuple[str, int]
 """The edit that drew a nucleus, and its number within that edit."""
+
+
+class ClassMark(NamedTuple):
+    """The class that a user gave to the nucleus at a pixel."""
+
+    row: int
+    column: int
+    name: str
 
 
 class Edit(NamedTuple):
@@ -39,6 +48,8 @@ class Edit(NamedTuple):
         The nuclei that it draws, numbered from 1.
     view
         What the user was looking at, which counts as reviewed.
+    classes
+        The classes that it gives.
     """
 
     key: str
@@ -46,23 +57,30 @@ class Edit(NamedTuple):
     dropped: tuple[NucleusKey, ...]
     added: Runs
     view: Region
+    classes: tuple[ClassMark, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
         """Return plain values."""
-        runs = {"cleared": self.cleared.tolist(), "added": self.added.tolist()}
-        return self._asdict() | runs | {"view": astuple(self.view)}
+        line = {
+            "key": self.key,
+            "cleared": self.cleared.tolist(),
+            "dropped": self.dropped,
+            "added": self.added.tolist(),
+            "view": astuple(self.view),
+        }
+        return line | {"classes": self.classes} if self.classes else line
 
     @classmethod
     def from_json(cls, line: dict[str, Any]) -> "Edit":
         """Invert `as_json`."""
-        cleared, added = (np.array(line[name], np.int32).reshape(-1, 4) for name in _RUNS)
-        if not (0 < added[:, 0].min(initial=1) <= added[:, 0].max(initial=1) <= len(added) + 1):
+        cleared = np.array(line["cleared"], np.int32).reshape(-1, 4)
+        added = np.array(line["added"], np.int32).reshape(-1, 4)
+        if added[:, 0].min(initial=1) < 1 or added[:, 0].max(initial=1) > len(added) + 1:
             raise ValueError("the nuclei are misnumbered")
         dropped = tuple((str(key), int(number)) for key, number in line["dropped"])
-        return cls(str(line["key"]), cleared, dropped, added, Region(*line["view"]))
-
-
-_RUNS = ("cleared", "added")
+        marks = line.get("classes", ())
+        classes = tuple(ClassMark(int(row), int(column), str(name)) for row, column, name in marks)
+        return cls(str(line["key"]), cleared, dropped, added, Region(*line["view"]), classes)
 
 
 class Journal:
@@ -72,12 +90,14 @@ class Journal:
     ----------
     edits
         Those in force.
+    history
+        Every edit that was made or undone, in order, with how often that had happened to it before.
     offsets
         For each edit ever made, how many nuclei were drawn before it: no number is given twice.
     """
 
     def __init__(self, path: Path | None = None) -> None:
-        self.path, self._size = path, 0
+        self.path, self._size, self._inode = path, 0, 0
         self._forget()
         self.catch_up()
 
@@ -85,9 +105,9 @@ class Journal:
         self.edits: tuple[Edit, ...] = ()
         self.undone: tuple[Edit, ...] = ()
         self.offsets: dict[str, int] = {}
-        self.drawn = 0
+        self.drawn = self._version = 0
         self._turns: Counter[str] = Counter()
-        self._history: list[tuple[Edit, int]] = []
+        self.history: list[tuple[Edit, int]] = []
 
     def add(self, *edits: Edit) -> None:
         """Put edits in force."""
@@ -105,18 +125,25 @@ class Journal:
         """Repeat what another journal has done or undone more often than this one."""
         with _LOCK:
             self.catch_up()
-            missing = [each for each in other._history if each[1] >= self._turns[each[0].key]]
+            missing = self.lacks(other)
             self._append(
                 [{"undo": edit.key} if turn % 2 else edit.as_json() for edit, turn in missing]
             )
 
+    def lacks(self, other: "Journal") -> list[tuple[Edit, int]]:
+        """Return the part of another journal's `history` that this one does not have."""
+        return [(edit, turn) for edit, turn in other.history if turn >= self._turns[edit.key]]
+
     def catch_up(self) -> None:
         """Read the lines that another window wrote. One that a crash cut short is ignored."""
         with _LOCK:
-            size = self.path.stat().st_size if self.path and self.path.exists() else 0
-            if size < self._size:  # deleted, to start afresh
+            found = self.path.stat() if self.path and self.path.exists() else None
+            size, inode = (found.st_size, found.st_ino) if found else (0, 0)
+            was_deleted_or_replaced = size < self._size or inode != self._inode
+            if self._size and was_deleted_or_replaced:
                 self._forget()
                 self._size = 0
+            self._inode = inode
             if self.path and size > self._size:
                 self._read(self.path)
 
@@ -126,9 +153,12 @@ class Journal:
             file.seek(self._size)
             whole = file.read().split(b"\n")[:-1]
             lines = [json.loads(line) for line in whole]
-            if lines and not self._size and lines[0] != _HEADER:
+            headers = [line for line in lines if "format" in line]
+            starts_wrongly = lines and not self._size and lines[0] not in _HEADERS
+            if starts_wrongly or any(header not in _HEADERS for header in headers):
                 raise FileError(f"{path} is damaged, or from a newer napari-stainseg.")
-            self._replay(line for line in lines if line != _HEADER)
+            self._replay(line for line in lines if line not in _HEADERS)
+            self._version = max([self._version, *(header["version"] for header in headers)])
             self._size += sum(len(line) + 1 for line in whole)
 
     def _append(self, lines: list[dict[str, Any]]) -> None:
@@ -137,7 +167,8 @@ class Journal:
             return
         with _LOCK, writing(self.path):
             self.catch_up()
-            written = lines if self._size else [_HEADER, *lines]
+            version = 2 if any("classes" in line for line in lines) else 1
+            written = lines if version <= self._version else [_HEADERS[version - 1], *lines]
             text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in written)
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a+b") as file:
@@ -153,10 +184,12 @@ class Journal:
         edits, undone = {edit.key: edit for edit in self.edits}, list(self.undone)
         for line in lines:
             is_undo = "undo" in line
-            if ((key := line["undo" if is_undo else "key"]) in edits) != is_undo:
+            key = line["undo" if is_undo else "key"]
+            is_in_force = key in edits
+            if is_in_force != is_undo:
                 continue  # two windows did the same
             edit = edits.pop(key) if is_undo else Edit.from_json(line)
-            self._history.append((edit, self._turns[key]))
+            self.history.append((edit, self._turns[key]))
             self._turns[key] += 1
             if is_undo:
                 undone.append(edit)

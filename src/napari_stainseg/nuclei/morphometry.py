@@ -1,23 +1,24 @@
 """The basic features of nuclei. An outline goes through the midpoints of its pixels' edges."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from napari_stainseg.nuclei.channels import intensities
+from napari_stainseg.nuclei.channels import Channels
 from napari_stainseg.nuclei.runs import Runs, by_id, moments
-from napari_stainseg.slides.slide import Slide
 
 Columns = dict[str, NDArray[Any]]
+"""Some rows of a table, by the names of its columns."""
 
 _MAX_BOX = 1 << 24
 _DIAGONAL = 0.5**0.5
 
 
-def measure(runs: Runs, mpp: float | None, slide: Slide | None = None) -> Columns:
-    """Return each id's place, size and shape, and with a slide its intensities.
+def measure(runs: Runs, mpp: float | None, channels: Channels | None = None) -> Columns:
+    """Return each id's place, size and shape, and with channels its intensities.
 
     Lengths are in microns, or in pixels if their size is unknown. The axes are those of the
     ellipse with the same second moments.
@@ -37,9 +38,28 @@ def measure(runs: Runs, mpp: float | None, slide: Slide | None = None) -> Column
         f"minor_axis_{unit}": minor * size,
         "eccentricity": np.sqrt(1 - (minor / major) ** 2),
         "circularity": 4 * np.pi * enclosed / perimeter**2,
-        **(intensities(runs, ends, slide) if slide else {}),
+        **(channels.statistics(runs, ends) if channels else {}),
     }
     return {"id": runs[ends[:-1], 0], **{name: each.round(4) for name, each in figures.items()}}
+
+
+def moved_rows(rows: Columns, shift: tuple[int, int], mpp: float | None) -> Columns:
+    """Return rows with their places moved down and across by some pixels."""
+    if not any(shift):
+        return rows
+    unit, size = ("px", 1) if mpp is None else ("um", mpp)
+    steps = zip((f"y_{unit}", f"x_{unit}"), shift, strict=True)
+    return rows | {name: (rows[name] + step * size).round(4) for name, step in steps}
+
+
+def chosen_rows(rows: Columns, chosen: NDArray[np.bool_]) -> Columns:
+    """Return the rows that are marked."""
+    return {name: values[chosen] for name, values in rows.items()}
+
+
+def joined_rows(parts: Sequence[Columns]) -> Columns:
+    """Put one or more parts of a table one below the other."""
+    return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
 
 
 def ellipse_axes(down: Any, across: Any, both: Any) -> NDArray[np.float64]:

@@ -12,8 +12,11 @@ from numba import njit
 from numpy.typing import NDArray
 
 from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.runs import Runs, by_id
+from napari_stainseg.nuclei.annotations import Annotation
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.nuclei.runs import Runs, by_id, whole_nuclei
 from napari_stainseg.slides.planes import Plane
 
 Ring = list[list[int]]
@@ -30,11 +33,21 @@ class Traced(NamedTuple):
 
 
 class Outlines(NamedTuple):
-    """A file's shapely outlines, their ids, and our record if it has one."""
+    """A file's outlines, the ids that they have as nuclei, and our record if it has one."""
 
-    shapes: list[Any]
+    annotations: list[Annotation]
     ids: list[int]
     record: dict[str, Any]
+
+
+def traced_nuclei(
+    nuclei: Nuclei, origin: tuple[int, int], progress: Progress
+) -> Iterator[tuple[Traced, int]]:
+    """Yield every nucleus's outline, counted from a row and column, with its class's code."""
+    top, left = nuclei.region.top - origin[0], nuclei.region.left - origin[1]
+    for runs in whole_nuclei(nuclei.planes[0], top, left, progress):
+        codes = nuclei.classification.codes_of(np.unique(runs[:, 0]))
+        yield from zip(trace(runs), codes.tolist(), strict=True)
 
 
 def trace(runs: Runs) -> Iterator[Traced]:

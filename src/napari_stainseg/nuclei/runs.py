@@ -15,7 +15,11 @@ from napari_stainseg.slides.planes import Plane
 Runs = NDArray[np.int32]
 """(N, 4): id, row, first column, and the column after the last."""
 
+Ids = NDArray[np.int32]
+"""(N,) ids of nuclei."""
+
 NO_RUNS: Runs = np.zeros((0, 4), np.int32)
+NO_IDS: Ids = np.zeros(0, np.int32)
 
 _BLOCK = 2048
 
@@ -49,6 +53,25 @@ def touching(runs: Runs, box: Region) -> NDArray[np.bool_]:
     return (rows >= box.top) & (rows < box.bottom) & (stops > box.left) & (starts < box.right)
 
 
+def clipped(runs: Runs, box: Region) -> Runs:
+    """Return the parts of the runs that lie in a box."""
+    runs = runs[touching(runs, box)]
+    runs[:, 2:] = runs[:, 2:].clip(box.left, box.right)
+    return runs
+
+
+def moved(runs: Runs, down: int, across: int) -> Runs:
+    """Return the runs somewhere else."""
+    return runs + np.array([0, down, across, across], np.int32)
+
+
+def cells_touched(runs: Runs, side: int) -> list[Region]:
+    """Return the squares of a grid that runs touch."""
+    spans = np.unique((runs[:, 1:] - (0, 0, 1)) // side, axis=0).tolist()
+    found = {(row, column) for row, first, last in spans for column in range(first, last + 1)}
+    return [Region(row, column, row + 1, column + 1).scaled(side) for row, column in found]
+
+
 def box_of(runs: Runs) -> Region:
     """Return the box around one or more runs."""
     return Region(runs[:, 1].min(), runs[:, 2].min(), runs[:, 1].max() + 1, runs[:, 3].max())
@@ -80,6 +103,12 @@ def moments(runs: Runs, ends: NDArray[np.intp]) -> NDArray[np.float64]:
     return np.array([areas, row, column, *spreads])
 
 
+def centers_of(runs: Runs) -> tuple[Ids, NDArray[np.float64]]:
+    """Return the runs' ids in rising order, and each one's (n, 2) mean row and column."""
+    runs, ends = by_id(runs)
+    return runs[ends[:-1], 0], moments(runs, ends)[1:3].T
+
+
 def whole_nuclei(plane: Plane, top: int, left: int, progress: Progress) -> Iterator[Runs]:
     """Yield all of a plane's runs, a block's worth at a time, never splitting an id."""
     blocks = plane.blocks(_BLOCK)
@@ -87,29 +116,29 @@ def whole_nuclei(plane: Plane, top: int, left: int, progress: Progress) -> Itera
     def read(block: Region) -> Runs:
         return runs_of(as_labels(plane.read(block)), top + block.top, left + block.left)
 
-    # The first pass finds the last block that each id is in.
-    last: NDArray[np.int64] = np.zeros(0, np.int64)
-    if len(blocks) > 1:
-        present = map_ahead(
-            lambda block: np.unique(read(block)[:, 0]), track(blocks, portion(progress, 0, 0.3))
-        )
-        last = np.sort(
-            np.concatenate(
-                [ids.astype(np.int64) << 32 | index for index, ids in enumerate(present)]
-            )
-        )
+    if len(blocks) == 1:
+        yield from filter(len, map(read, track(blocks, progress)))
+        return
+    present = map_ahead(
+        lambda block: np.unique(read(block)[:, 0]), track(blocks, portion(progress, 0, 0.3))
+    )
+    ids, last_blocks = _last_places(list(present))
     waiting: dict[int, list[Runs]] = {}
     for index, runs in enumerate(map_ahead(read, track(blocks, portion(progress, 0.3, 1)))):
-        if len(last):
-            ids, which = np.unique(runs[:, 0], return_inverse=True)
-            due = (last[np.searchsorted(last, ids.astype(np.int64) + 1 << 32) - 1] & 0xFFFFFFFF)[
-                which
-            ]
-            for later in np.unique(due[due > index]).tolist():
-                waiting.setdefault(later, []).append(runs[due == later])
-            runs = np.concatenate([*waiting.pop(index, []), runs[due == index]])
-        if len(runs):
-            yield runs
+        own_ids, which = np.unique(runs[:, 0], return_inverse=True)
+        due = last_blocks[np.searchsorted(ids, own_ids)][which]
+        for later in np.unique(due[due > index]).tolist():
+            waiting.setdefault(later, []).append(runs[due == later])
+        complete = np.concatenate([*waiting.pop(index, []), runs[due == index]])
+        if len(complete):
+            yield complete
+
+
+def _last_places(present: list[Ids]) -> tuple[Ids, NDArray[np.intp]]:
+    """Return all the ids in some lists, in rising order, and the last list that each is in."""
+    places = np.repeat(np.arange(len(present)), [len(each) for each in present])
+    ids, first_from_the_end = np.unique(np.concatenate([NO_IDS, *present])[::-1], return_index=True)
+    return ids, places[::-1][first_from_the_end]
 
 
 @njit(cache=True, nogil=True)

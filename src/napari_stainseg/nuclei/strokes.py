@@ -82,18 +82,18 @@ TOOLS: dict[str, Tool] = {"add": add, "delete": delete, "split": split, "merge":
 
 def correct(corrections: Corrections, tool: str, stroke: Stroke, view: Region) -> None:
     """Apply one of the `TOOLS` along a stroke in the slide's pixels, and journal the edit."""
-    labels = corrections.labels()
-    radius = _NUCLEUS_RADIUS_MICRONS / (labels.mpp or 0.25)
+    radius = _NUCLEUS_RADIUS_MICRONS / (corrections.result.mpp or 0.25)
     drawn = Region(*np.rint(stroke.min(0)).astype(int), *np.rint(stroke.max(0)).astype(int) + 1)
-    if not (drawn & labels.region).area:
+    is_beside = tool == "add" and not corrections.belongs(stroke.mean(axis=0) + 0.5)
+    if is_beside or not (drawn & corrections.region).area:
         raise OptionError("That is outside the segmented area. Segment this view first.")
     if max(drawn.shape) > _MAX_STROKE_PIXELS:
         raise OptionError("Zoom in until you can see the nuclei, then correct them.")
     margin = round(4 * radius)
     while True:
-        box = drawn.grown(margin) & labels.region
+        box = drawn.grown(margin) & corrections.region
         check_size(box.shape)
-        before = labels.read(box)
+        before = corrections.read(box)
         edited = TOOLS[tool](before, stroke - (box.top, box.left), radius)
         # The box must hold the whole of every nucleus that changes.
         rim = np.ones(box.shape, bool)

@@ -6,8 +6,8 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication, QProgressDialog
 
 from napari_stainseg.core.errors import FileError
+from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.bridge.layer_data import LayerData, scale_settings, slide_layer
-from napari_stainseg.plugin.bridge.layers import TRUTH_KEY
 from napari_stainseg.plugin.reader import read_layer
 from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.phantom import phantom
@@ -19,7 +19,8 @@ CMU1_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"
 def synthetic_sample() -> list[LayerData]:
     """Generate the H&E phantom, with its nuclei as a hidden truth layer."""
     image, labels, mpp = phantom()
-    truth = {"name": "Synthetic truth", "visible": False, "metadata": {TRUTH_KEY: True}}
+    metadata = bindings.as_metadata(bindings.NucleiBinding(is_truth=True))
+    truth = {"name": "Synthetic truth", "visible": False, "metadata": metadata}
     return [
         slide_layer(Slide.from_arrays(image, mpp=mpp), "Synthetic H&E"),
         (labels, truth | scale_settings(mpp), "labels"),

@@ -4,7 +4,6 @@ napari picks a writer by suffix alone, so what is no mask or slide goes on to it
 """
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +13,28 @@ from pint import Quantity
 
 from napari_stainseg.core.errors import OutputExistsError, StainSegError
 from napari_stainseg.core.region import Region
-from napari_stainseg.exchange.labels import label_image
-from napari_stainseg.plugin.bridge.layers import CLASSES_KEY, SLIDE_KEY
-from napari_stainseg.plugin.bridge.masks import own_labels
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.slides.opening import open_slide
 from napari_stainseg.slides.provenance import IMAGE_FORMAT, LABELS_FORMAT, make_record
 from napari_stainseg.slides.pyramids import write_image
-from napari_stainseg.slides.slide import Slide, plausible_mpp
+from napari_stainseg.slides.slide import plausible_mpp
 
 
 def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     """Write a Labels layer as a mask, outlines or a table."""
-    labels = own_labels(data, meta["metadata"], bool(meta.get("multiscale")))
-    if labels is None:
-        finest = data[0] if meta.get("multiscale") else data
-        if finest.ndim != 2:
-            return [napari_write_labels(path, finest, meta)]
-        classes = meta["metadata"].get(CLASSES_KEY, {})
-        labels = replace(label_image(finest, *_placing(finest, meta)), classes=classes)
-    labels.save(path, overwrite=_may_replace(path, LABELS_FORMAT))
+    finest = data[0] if meta.get("multiscale") else data
+    if finest.ndim != 2:
+        return [napari_write_labels(path, finest, meta)]
+    overwrite = _may_replace(path, LABELS_FORMAT)
+    if tissue := bindings.binding_in(meta["metadata"], bindings.TissueBinding):
+        tissue.as_painted(data).save(path, overwrite=overwrite)
+        return [path]
+    kind = bindings.NucleiBinding
+    binding = bindings.binding_in(meta["metadata"], kind) or kind()
+    nuclei = binding.nuclei(data)
+    nuclei = nuclei or binding.with_classes(Nuclei.from_array(finest, *_placing(finest, meta)))
+    nuclei.save(path, overwrite=overwrite)
     return [path]
 
 
@@ -40,9 +42,10 @@ def write_image_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     """Write an RGB layer as a pyramid."""
     if not meta.get("rgb"):
         return [napari_write_image(path, data, meta)]
-    finest, source = data[0] if meta.get("multiscale") else data, meta["metadata"].get(SLIDE_KEY)
-    is_source = source is not None and getattr(finest, "name", None) == source.levels[0].name
-    slide = source if is_source else Slide.from_arrays(finest)
+    finest, metadata = data[0] if meta.get("multiscale") else data, meta["metadata"]
+    opened = bindings.binding_in(metadata, bindings.ImageBinding)
+    binding = opened or bindings.binding_in(metadata, bindings.DerivedBinding)
+    slide = bindings.slide_from([finest], binding.source if binding else None)
     mpp, region = _placing(finest, meta)
     record = make_record(IMAGE_FORMAT, region, mpp, slide.scan_origin, slide.record)
     write_image(path, slide.planes[0], record, overwrite=_may_replace(path, IMAGE_FORMAT))

@@ -29,9 +29,12 @@ def draw_colors(
     All three are split along Ruifrok's fixed vectors, so that their amounts can be compared.
     """
     wanted = reference.pooled
-    sides = {"Source": (source.colors, source.lamp), "Reference": (wanted.colors, wanted.lamp)}
+    sides = {
+        "Source": (source.colors, source.white_point),
+        "Reference": (wanted.colors, wanted.white_point),
+    }
     if transform:
-        sides["Result"] = transform.recolor(source.colors), source.lamp
+        sides["Result"] = transform.recolor(source.colors), source.white_point
     values = {name: _measures(*side) for name, side in sides.items() if len(side[0])}
     for index, (axes, title) in enumerate(zip(figure.subplots(3), _AXES, strict=True)):
         ends = np.percentile(np.concatenate([each[index] for each in values.values()]), (0.3, 99.5))

@@ -5,15 +5,19 @@ from fractions import Fraction
 from typing import Any
 
 from napari_stainseg.color.transform import ColorTransform
-from napari_stainseg.core.errors import OptionError, PixelSizeError, TooLargeError
+from napari_stainseg.core.errors import (
+    OptionError,
+    PixelSizeError,
+    RegionTooLargeError,
+)
 from napari_stainseg.core.files import PathLike
 from napari_stainseg.core.pixels import Labels
 from napari_stainseg.core.progress import Progress, portion, silent
-from napari_stainseg.core.region import Region
+from napari_stainseg.core.region import Region, square_mm
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.segmentation.catalog import Threshold, checked_threshold
 from napari_stainseg.segmentation.grid import model_zoom
 from napari_stainseg.segmentation.model import Model, load_model
-from napari_stainseg.segmentation.result import Segmentation
 from napari_stainseg.segmentation.segmenter import Segmenter
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.slide import Slide, checked_mpp
@@ -69,7 +73,7 @@ def segment_region(
     keep_maps: bool = False,
     max_pixels: int = MAX_REGION_PIXELS,
     progress: Progress = silent,
-) -> Segmentation:
+) -> Nuclei:
     """Segment a region as it would be within the whole slide, reading the margin that takes.
 
     `fit` gives the transform to look through. It is called once all else has been checked,
@@ -127,9 +131,8 @@ def pixel_size(slide: Slide, given: float | None) -> float:
 def _check_area(region: Region, mpp: float, zoom: Fraction, max_pixels: int) -> None:
     limit = max_pixels / max(float(zoom), 1) ** 2
     if region.area > limit:
-        mm2 = (mpp / 1000) ** 2
-        raise TooLargeError(
-            f"This area ({region.area * mm2:,.1f} mm²) is too large to segment at the model's "
-            f"resolution in memory; the limit is {limit * mm2:,.1f} mm². Zoom in, or segment it "
-            "into a file, as a whole slide is."
+        raise RegionTooLargeError(
+            f"This area ({square_mm(region.area, mpp):,.1f} mm²) is too large to segment at the "
+            f"model's resolution in memory; the limit is {square_mm(limit, mpp):,.1f} mm². Zoom "
+            "in, or segment it into a file, as a whole slide is."
         )

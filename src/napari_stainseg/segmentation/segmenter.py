@@ -18,6 +18,8 @@ from napari_stainseg.core.files import PathLike
 from napari_stainseg.core.pixels import Labels
 from napari_stainseg.core.progress import Progress, portion, silent, track
 from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.classes import UNCLASSIFIED, Classification
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.segmentation.catalog import Threshold
 from napari_stainseg.segmentation.devices import choose_device
 from napari_stainseg.segmentation.grid import model_zoom, nearest, resample
@@ -27,12 +29,10 @@ from napari_stainseg.segmentation.instances import (
     find_cores,
     grow_cores,
     heights,
-    renumber,
 )
 from napari_stainseg.segmentation.model import Model, load_model
 from napari_stainseg.segmentation.networks.base import MAPS
 from napari_stainseg.segmentation.networks.darc import Darc
-from napari_stainseg.segmentation.result import Segmentation
 from napari_stainseg.slides.sampling import read_patches, sample_colors
 from napari_stainseg.slides.slide import Slide
 
@@ -88,9 +88,10 @@ class Segmenter:
         zoom = model_zoom(mpp, loaded.spec.mpp)
         fitted = cls(model, mpp, zoom, loaded.spec.thresholds, transforms, device, window)
         if threshold == "otsu":
-            if (key := (loaded, zoom, outer)) not in slide.memo:
-                slide.memo[key] = fitted._otsu_threshold(slide, portion(progress, 0.5, 1))
-            threshold = slide.memo[key]
+            if (key := (loaded, zoom, outer)) not in slide.profile.thresholds:
+                found = fitted._otsu_threshold(slide, portion(progress, 0.5, 1))
+                slide.profile.thresholds[key] = found
+            threshold = slide.profile.thresholds[key]
         if threshold == "model":
             return fitted
         # A probability is a matter of the watershed alone.
@@ -106,7 +107,7 @@ class Segmenter:
 
     def segment(
         self, slide: Slide, region: Region, *, keep_maps: bool = False, progress: Progress = silent
-    ) -> Segmentation:
+    ) -> Nuclei:
         """Segment a region as it would be within the whole slide, reading the margin that takes."""
         held = region.scaled(self.zoom).grown(NUCLEUS_MARGIN) & slide.bounds.scaled(self.zoom)
         keep_members = keep_maps and len(self.transforms) > 1
@@ -118,24 +119,21 @@ class Segmenter:
             deviation = np.std([maps[0] for maps in each], axis=0, dtype=np.float32)
             kept["disagreement"] = np.rint(2 * deviation).astype(np.uint8)
 
-        def nuclei(maps: Maps) -> Labels:
-            labels, around = self._nuclei(slide, maps, held)
-            inside = np.ascontiguousarray(labels[region.within(around)])
-            return labels if around == region else renumber(inside, 0.0)
+        def nuclei(maps: Maps) -> Nuclei:
+            return Nuclei.found_in(slide, region, self.mpp, *self._nuclei(slide, maps, held))
 
-        return Segmentation(
-            nuclei(mean),
-            region,
-            self.mpp,
+        return dataclasses.replace(
+            nuclei(mean).with_provenance(transform=self.transform),
             maps={name: self._on_slide(values, held, region) for name, values in kept.items()},
-            members=dict(zip(self.transforms, map(nuclei, each), strict=False)),
-            transform=self.transform,
-            scan_origin=slide.scan_origin,
-            slide=slide,
+            members=dict(
+                zip(self.transforms, (nuclei(maps).labels for maps in each), strict=False)
+            ),
         )
 
-    def segment_around(self, slide: Slide, region: Region, margin: int) -> tuple[Labels, Region]:
-        """Return the labels of a region and a margin of model pixels, and the box that they fill.
+    def segment_around(
+        self, slide: Slide, region: Region, margin: int
+    ) -> tuple[Labels, Region, Classification]:
+        """Return the labels of a region and a margin of model pixels, their box and their classes.
 
         The margin counts toward the networks' halo, so its outer part is slightly less exact.
         """
@@ -185,7 +183,9 @@ class Segmenter:
     def _on_slide(self, values: Maps, held: Region, wanted: Region) -> Maps:
         return resample(lambda part: values[part.within(held)], held, 1 / self.zoom, wanted)
 
-    def _nuclei(self, slide: Slide, maps: Maps, held: Region) -> tuple[Labels, Region]:
+    def _nuclei(
+        self, slide: Slide, maps: Maps, held: Region
+    ) -> tuple[Labels, Region, Classification]:
         """Tell nuclei apart at the model's resolution, and outline them at the slide's."""
         relief = heights(maps[1], maps[2])
         around = held.scaled(1 / self.zoom) & slide.bounds
@@ -193,7 +193,7 @@ class Segmenter:
         cores, nucleus = find_cores(maps[0], maps[1], relief, self.thresholds, model_mpp)
         nucleus, relief = (self._on_slide(values, held, around) for values in (nucleus, relief))
         cores = nearest(cores, held, 1 / self.zoom, around)
-        return grow_cores(cores, nucleus, relief, self.thresholds, self.mpp), around
+        return grow_cores(cores, nucleus, relief, self.thresholds, self.mpp), around, UNCLASSIFIED
 
     def _otsu_threshold(self, slide: Slide, progress: Progress) -> float:
         """Split the probabilities of patches from all over the slide, so that no view matters."""
@@ -217,7 +217,8 @@ def _member_transforms(
             each for each in members if not each.normalization or each.normalization.suits(stain)
         )
         members = tuple(suited) or members
+    fitted = slide.profile.transforms
     for member in members:
-        if member.normalization and (model, member.name) not in slide.memo:
-            slide.memo[model, member.name] = member.normalization.fit(slide)
-    return {member.name: slide.memo.get((model, member.name), outer) for member in members}
+        if member.normalization and (model, member.name) not in fitted:
+            fitted[model, member.name] = member.normalization.fit(slide)
+    return {member.name: fitted.get((model, member.name), outer) for member in members}

@@ -3,20 +3,20 @@
 import cv2
 import numpy as np
 
-from napari_stainseg.segmentation.result import Segmentation
+from napari_stainseg.nuclei.nuclei import Nuclei
 
 _EDGE_MICRONS, _SPOT_MICRONS, _APART_MICRONS = 1.25, 6, 25
 _MAX_PLACES = 20
 
 
-def least_certain_places(result: Segmentation) -> list[tuple[int, int]]:
+def least_certain_places(result: Nuclei) -> list[tuple[int, int]]:
     """Return rows and columns on the slide, least certain first, from a result with its maps.
 
     For an ensemble that is where members disagree, and else where the probability is near a half.
     """
 
     def side(microns: float) -> int:
-        return max(round(microns / result.mpp), 1) | 1
+        return max(round(microns / (result.mpp or 1)), 1) | 1
 
     doubt = result.maps.get("disagreement")
     if doubt is None:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.core.region import Region
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.planes import ArrayPlane, Plane
+from napari_stainseg.slides.sampling import is_brightfield
 from napari_stainseg.slides.slide import Slide
 
 WHOLE_PIXELS = 16_000_000
@@ -32,8 +32,7 @@ def measurable_slide(image: Any, channel: int | None = None, brightfield: bool =
     kept = slice(3) if channel else _lit_channels(slide)
     if kept is None:
         return slide
-    planes = [_Channels(slide.as_stored, kept)]
-    return Slide(planes, mpp=slide.mpp, is_rgb=False, scan_origin=slide.scan_origin)
+    return slide.with_planes([_Channels(slide.as_stored, kept)], is_rgb=False)
 
 
 def signal_of(slide: Slide) -> str:
@@ -51,7 +50,7 @@ def _lit_channels(slide: Slide) -> int | slice | None:
     stored = np.hstack([slide.as_stored.read(box)[..., :3].reshape(-1, 3).T for box in boxes])
     is_grey = (stored == stored[:1]).all()
     # Probes of a slide may all be of its glass, which is grey too.
-    if not (is_grey and len(boxes) == 1) and not _is_dark([slide.read(box) for box in boxes]):
+    if not (is_grey and len(boxes) == 1) and is_brightfield(slide):
         return None
     lit = np.flatnonzero(np.ptp(stored, axis=1) > min(_EMPTY_RANGE, stored.max() / 30))
     if is_grey and (len(lit) or len(boxes) == 1):
@@ -59,18 +58,10 @@ def _lit_channels(slide: Slide) -> int | slice | None:
     return int(lit[0]) if len(lit) == 1 else slice(3)
 
 
-def _is_dark(parts: list[Rgb]) -> bool:
-    colors = np.hstack([each[::4, ::4].reshape(-1, 3).T for each in parts])
-    lacks_a_color = np.percentile(colors, 99.9, axis=1).min() < 20
-    return bool(
-        lacks_a_color or (np.median(colors.max(0)) < 60 and (colors.min(0) > 150).mean() < 0.02)
-    )
-
-
 class _Channels(Plane):
     def __init__(self, plane: Plane, kept: int | slice) -> None:
         self._plane, self._kept, self.dtype = plane, kept, plane.dtype
-        self.shape = (*plane.shape[:2], *[3] * isinstance(kept, slice))
+        self.shape = (*plane.shape[:2], 3) if isinstance(kept, slice) else plane.shape[:2]
 
     def read(self, region: Region) -> NDArray[Any]:
         return np.ascontiguousarray(self._plane.read(region)[..., self._kept])

@@ -8,42 +8,47 @@ from typing import Any
 
 from napari_stainseg.core.errors import FileError
 from napari_stainseg.core.files import PathLike, is_zarr, reading
-from napari_stainseg.slides.formats.dicom import is_dicom, open_dicom, series_of
+from napari_stainseg.slides.formats.dicom import is_dicom, series_of
+from napari_stainseg.slides.formats.registry import IMAGE_FORMATS, SLIDE_SUFFIXES
+from napari_stainseg.slides.provenance import recorded_region
 from napari_stainseg.slides.slide import Slide
-
-SLIDE_SUFFIXES = (
-    *(".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".dcm"),
-    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".zarr"),
-    *(".png", ".jpg", ".jpeg", ".bmp", ".webp"),
-)
-
-
-def is_tiff(path: Path) -> bool:
-    """Tell a TIFF or BigTIFF by its first bytes."""
-    with path.open("rb") as file:
-        return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def open_slide(path: PathLike) -> Slide:
     """Open a slide or a picture. Slides, tiled TIFFs and OME-Zarr are read only where used.
 
     Pixels are taken as stored: an EXIF rotation is applied, and an ICC profile is not.
-    """
-    from napari_stainseg.slides.formats import pictures, tiff, vendor
 
+    Parameters
+    ----------
+    path
+        A file, an OME-Zarr store, or the folder of one DICOM series.
+
+    Returns
+    -------
+    Slide
+        Its pixels, with their size if the file records a plausible one.
+
+    Raises
+    ------
+    FileError
+        If it is missing, damaged, or of no format that can be read.
+    """
     file = Path(path).absolute()
     if file.is_dir() and not is_zarr(file) and len(series := _one_per_series(file)) == 1:
         file = series[0]
     with reading(file, "an image or a slide", folders=is_zarr(file)):
-        if is_zarr(file):
-            from napari_stainseg.slides.formats.ome_zarr import open_zarr
+        opened = (each.open(file) for each in IMAGE_FORMATS if each.recognizes(file))
+        return _placed(next(filter(None, opened)))
 
-            return open_zarr(file)
-        if is_dicom(file):
-            return open_dicom(file)
-        if vendor.is_vendor_slide(file):
-            return vendor.open_vendor_slide(file)
-        return (is_tiff(file) and tiff.open_tiff(file)) or pictures.open_picture(file)
+
+def _placed(slide: Slide) -> Slide:
+    """Give a region that we exported its place on the slide that it was cut from."""
+    region = recorded_region(slide.record, slide.shape)
+    if region and (region.top or region.left):
+        slide.origin = region.top, region.left
+        slide.scan_origin = tuple(slide.record["scan_origin"])
+    return slide
 
 
 def slide_name(path: PathLike) -> str:

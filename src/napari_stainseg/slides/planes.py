@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_stainseg.core.pixels import as_rgb, lazy_scale
+from napari_stainseg.core.pixels import Labels, as_labels, as_rgb, lazy_scale
 from napari_stainseg.core.region import Region
 
 BLOCK = 1024
@@ -116,6 +116,23 @@ class CroppedPlane(Plane):
         return self.plane.read(region.moved(self.box.top, self.box.left))
 
 
+class Int32Plane(Plane):
+    """Labels of any type as int32. QuPath's reader has no unsigned 32-bit type."""
+
+    dtype = np.dtype(np.int32)
+
+    def __init__(self, plane: Plane) -> None:
+        self.plane, self.shape = plane, plane.shape
+
+    def read(self, region: Region) -> Labels:
+        """Read and convert."""
+        return as_labels(self.plane.read(region))
+
+    def blocks(self, side: int) -> list[Region]:
+        """Return the other plane's."""
+        return self.plane.blocks(side)
+
+
 class HeldPlane(Plane):
     """A plane with one box in memory."""
 
@@ -125,7 +142,7 @@ class HeldPlane(Plane):
 
     def read(self, region: Region) -> NDArray[Any]:
         """Use the held box where it suffices."""
-        is_held = region & self._box == region
+        is_held = self._box.contains(region)
         return self._pixels[region.within(self._box)] if is_held else self.plane.read(region)
 
 

@@ -1,18 +1,44 @@
-"""What is learnt once about a slide."""
+"""All that is learnt once about a slide, and then kept with it."""
 
-import hashlib
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from napari_stainseg.core.region import Region
-from napari_stainseg.slides.slide import Slide
+if TYPE_CHECKING:
+    from napari_stainseg.color.sample import ColorSample
+    from napari_stainseg.color.transform import ColorTransform
+    from napari_stainseg.core.region import Region
+    from napari_stainseg.slides.sampling import Patches, Sampling
+    from napari_stainseg.slides.tissue import TissueMap
 
 
-def slide_key(slide: Slide) -> str:
-    """Identify a slide by its overview's pixels, so that moving or renaming it loses nothing."""
-    if slide_key not in slide.memo:
-        overview = slide.planes[-1].read(Region.covering(slide.planes[-1].shape))
-        digest = hashlib.sha256(repr(slide.shape).encode())
-        digest.update(np.ascontiguousarray(overview).data)
-        slide.memo[slide_key] = digest.hexdigest()[:24]
-    return str(slide.memo[slide_key])
+@dataclass(eq=False)
+class SlideProfile:
+    """What has been worked out from a slide's pixels so far.
+
+    Each field has one function that fills it on first use, and callers ask that function. The
+    profile does not refer to its slide, so an image is freed as soon as it is dropped.
+
+    Attributes
+    ----------
+    fingerprint
+        Filled by `Slide.fingerprint`.
+    patches
+        Full-resolution pieces of the tissue, by the rule that chose them: `read_patches`.
+    samples
+        The tissue's colors, by the rule that drew them: `sample_colors`. The slide's stains, and
+        whether it is brightfield, are told from these: `stains_of` and `is_brightfield`.
+    tissue
+        Where there is tissue, by box and pixel size: `find_tissue`.
+    transforms, thresholds
+        The color transforms and the Otsu thresholds that models have fitted to this slide.
+    """
+
+    fingerprint: str = ""
+    patches: dict[Sampling, Patches] = field(default_factory=dict)
+    samples: dict[Sampling, ColorSample] = field(default_factory=dict)
+    tissue: dict[tuple[Region, float], TissueMap] = field(default_factory=dict)
+    transforms: dict[Hashable, ColorTransform] = field(default_factory=dict)
+    thresholds: dict[Hashable, float] = field(default_factory=dict)

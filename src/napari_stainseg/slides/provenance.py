@@ -12,9 +12,13 @@ from napari_stainseg.slides.slide import MPP_RANGE
 
 LABELS_FORMAT = "napari-stainseg-labels"
 IMAGE_FORMAT = "napari-stainseg-image"
-VERSION = 1
+VERSIONS = {IMAGE_FORMAT: 1, LABELS_FORMAT: 2}
+"""Version 2 of labels only adds fields: classes, tissue, and which nuclei are counted."""
+PLACING_FIELDS = ("format", "version", "region", "mpp", "scan_origin")
 RECORD_KEY = "napari-stainseg"
 """Its name among a file's metadata."""
+OUTLINES_RECORD_KEY = RECORD_KEY.replace("-", "_")
+"""The same in GeoJSON and XML."""
 
 _Pixel = Annotated[int, Field(strict=True, gt=-(2**30), lt=2**30)]
 
@@ -31,13 +35,13 @@ class _Placing(BaseModel):
     slide: str = Field("", pattern="^[0-9a-f]*$")
     count: StrictInt = 0
     highest_id: StrictInt = 0
-    area_mm2: float = 0
+    image_origin: tuple[_Pixel, _Pixel] = (0, 0)
 
 
 def checked_record(record: Any) -> dict[str, Any]:
     """Return a record from a file, which is {} if it has none, or refuse it."""
     if record != {}:
-        if record["version"] > VERSION:
+        if record["version"] > VERSIONS.get(record["format"], 1):
             raise FileError("This result is from a newer napari-stainseg. Upgrade to open it.")
         json.dumps(record, allow_nan=False)
         if not Region(*_Placing.model_validate(record).region).area:
@@ -53,9 +57,9 @@ def make_record(
     provenance: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Return the JSON values to store. The format comes first, so that it is found quickly."""
-    own = {"format": kind, "version": VERSION, "region": astuple(region), "mpp": mpp}
-    own["scan_origin"] = scan_origin
-    record = own | (provenance or {}) | own
+    placing = kind, VERSIONS[kind], astuple(region), mpp, scan_origin
+    record = dict(zip(PLACING_FIELDS, placing, strict=True))
+    record |= {name: value for name, value in (provenance or {}).items() if name not in record}
     try:
         checked_record(json.loads(json.dumps(record)))
     except (TypeError, ValueError) as error:

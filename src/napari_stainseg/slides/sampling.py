@@ -9,6 +9,8 @@ from pydantic import Field
 from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.sample import MAX_SAMPLE_SIZE, SAMPLE_SIZE, ColorSample
 from napari_stainseg.color.scatter import scattered
+from napari_stainseg.color.staining import Staining, has_dark_background, staining
+from napari_stainseg.color.stains import H_AND_E, H_DAB, StainSet, named_stains
 from napari_stainseg.color.tissue import tissue_mask
 from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.core.progress import Progress, silent, track
@@ -60,9 +62,8 @@ def sample_colors(
         return source
     slide = as_slide(source)
     box = slide.clip(region)
-    known = slide.memo if box == slide.bounds else {}
-    key = ColorSample, rule
-    if key not in known or (count_distinct and known[key].distinct is None):
+    known = slide.profile.samples if box == slide.bounds else {}
+    if rule not in known or (count_distinct and known[rule].distinct is None):
         if slide.in_memory or box.area <= 2 * rule.patches * PATCH_SIDE**2:
             pixels, white = slide.read(box), None
         else:
@@ -71,10 +72,49 @@ def sample_colors(
                 np.vstack(list(map(_full_width, patches.pixels.values()))),
                 patches.white,
             )
-        known[key] = ColorSample.of(
+        known[rule] = ColorSample.of(
             pixels, size=rule.colors, seed=rule.seed, white=white, count_distinct=count_distinct
         )
-    return known[key]
+    return known[rule]
+
+
+def stains_of(slide: Slide, given: StainSet | str | None = None) -> StainSet:
+    """Return the stains that a brightfield slide is measured in.
+
+    Parameters
+    ----------
+    slide
+        The slide, from whose whole sample they are told, so that every view agrees.
+    given
+        Stains, or their title, that overrule what the sample shows.
+
+    Returns
+    -------
+    StainSet
+        H-DAB where there is brown and no eosin, and else H&E. DAB is counted from the slide's own
+        glass, since it is graded by fixed thresholds. H&E is counted from a typical scanner's, so
+        that a classifier sees one scale on every slide.
+
+    Raises
+    ------
+    OptionError
+        If there are no stains of the given title.
+    """
+    if isinstance(given, StainSet):
+        return given
+    if given and named_stains(given) is H_AND_E:
+        return H_AND_E
+    sample = sample_colors(slide, count_distinct=False)
+    if given or staining(sample) is Staining.DAB:
+        return H_DAB.replace(white_point=sample.white_point.tolist())
+    return H_AND_E
+
+
+def is_brightfield(slide: Slide) -> bool:
+    """Tell stained tissue on glass from fluorescence, even where that was saved as RGB."""
+    if not slide.is_rgb:
+        return False
+    return not has_dark_background(sample_colors(slide, count_distinct=False))
 
 
 def read_patches(
@@ -85,10 +125,10 @@ def read_patches(
 ) -> Patches:
     """Read the rule's patches of a slide or a region. A slide remembers its own."""
     box = slide.clip(region)
-    known = slide.memo if box == slide.bounds else {}
-    if (Patches, rule) not in known:
-        known[Patches, rule] = _read_patches(slide, box, rule, progress)
-    return known[Patches, rule]
+    known = slide.profile.patches if box == slide.bounds else {}
+    if rule not in known:
+        known[rule] = _read_patches(slide, box, rule, progress)
+    return known[rule]
 
 
 def _full_width(patch: Rgb) -> Rgb:
@@ -115,7 +155,7 @@ def _read_patches(slide: Slide, box: Region, rule: Sampling, progress: Progress)
 
 def _cells_with_tissue(slide: Slide, box: Region, cells: Region) -> tuple[Any, Rgb | None]:
     """Find tissue on a stored coarse level, as flat indices into `cells`; none without one."""
-    level = min(slide.level_for((box.area / 1024**2) ** 0.5), slide.stored_levels - 1)
+    level = slide.stored_level_for((box.area / 1024**2) ** 0.5)
     if slide.on_level(box, level).area > _MAX_OVERVIEW_PIXELS:
         return [], None
     overview = slide.read(cells.scaled(PATCH_SIDE), level)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -26,6 +27,7 @@ from napari_stainseg.slides.planes import (
     RgbPlane,
     SketchedPlane,
 )
+from napari_stainseg.slides.profile import SlideProfile
 
 if TYPE_CHECKING:
     import dask.array
@@ -71,8 +73,11 @@ class Slide:
         Row and column at which the scanned area starts, which is QuPath's origin.
     record : dict
         For a file that we wrote, its place on its slide and how it was made.
-    memo : dict
-        The color samples and patches drawn from the whole slide so far.
+    origin : (int, int)
+        For a region that we exported, the row and column of its corner on the slide that it was
+        cut from. Nuclei found in it are placed there.
+    profile : SlideProfile
+        What has been learnt about it so far.
     """
 
     def __init__(
@@ -83,11 +88,12 @@ class Slide:
         is_rgb: bool = True,
         scan_origin: tuple[int, int] = (0, 0),
         record: dict[str, Any] | None = None,
+        origin: tuple[int, int] = (0, 0),
     ) -> None:
-        self.record = record or {}
+        self.record, self.origin = record or {}, origin
         self.mpp, self.is_rgb, self.scan_origin = checked_mpp(mpp), is_rgb, scan_origin
         self.stored_levels = len(planes)
-        self.memo: dict[Hashable, Any] = {}
+        self.profile = SlideProfile()
         first, last = planes[0], planes[-1]
         self.in_memory = isinstance(first, ArrayPlane) and isinstance(first.array, np.ndarray)
         self.as_stored = first
@@ -135,6 +141,16 @@ class Slide:
         """The whole slide."""
         return Region.covering(self.shape)
 
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the overview's pixels, so that a slide is known however it is renamed."""
+        if not self.profile.fingerprint:
+            overview = self.planes[-1].read(Region.covering(self.planes[-1].shape))
+            digest = hashlib.sha256(repr(self.shape).encode())
+            digest.update(np.ascontiguousarray(overview).data)
+            self.profile.fingerprint = digest.hexdigest()[:24]
+        return self.profile.fingerprint
+
     @cached_property
     def levels(self) -> list[dask.array.Array]:
         """The pyramid as dask arrays, largest first, channels last."""
@@ -160,6 +176,10 @@ class Slide:
         """Return the coarsest level that is at least as fine as `downsample`."""
         factors = [max(self.downsample(level)) for level in range(len(self.planes))]
         return max(sum(factor <= downsample * 1.01 for factor in factors) - 1, 0)
+
+    def stored_level_for(self, downsample: float) -> int:
+        """Like `level_for`, among the levels that need no computing."""
+        return min(self.level_for(downsample), self.stored_levels - 1)
 
     def on_level(self, region: Region, level: int) -> Region:
         """Return the box of a level's own pixels that covers a level-0 region."""
@@ -198,7 +218,13 @@ class Slide:
         """Return a lazy uint8 function of every level, which may look `halo` pixels around."""
         self.check_rgb()
         planes = [MappedPlane(plane, function, channels, halo) for plane in self.planes]
-        return Slide(planes, mpp=self.mpp, is_rgb=bool(channels), scan_origin=self.scan_origin)
+        return self.with_planes(planes, is_rgb=bool(channels))
+
+    def with_planes(self, planes: Sequence[Plane], *, is_rgb: bool) -> Slide:
+        """Return other pixels of the same size, in the same place."""
+        return Slide(
+            planes, mpp=self.mpp, is_rgb=is_rgb, scan_origin=self.scan_origin, origin=self.origin
+        )
 
     def holding(self, region: Region) -> Slide:
         """Return this slide with one box read once and kept, for work that goes over it again."""
@@ -217,7 +243,8 @@ class Slide:
 
     def __getstate__(self) -> dict[str, Any]:
         """Send a worker the planes, and not what was worked out from them here."""
-        return {name: each for name, each in vars(self).items() if name != "levels"} | {"memo": {}}
+        state = {name: each for name, each in vars(self).items() if name != "levels"}
+        return state | {"profile": SlideProfile()}
 
     def __repr__(self) -> str:
         return f"Slide(shape={self.shape}, mpp={self.mpp}, levels={len(self.planes)})"

@@ -9,10 +9,12 @@ import numpy as np
 from napari_stainseg.core.errors import FileError, ImageError, OptionError, PixelSizeError
 from napari_stainseg.core.files import PathLike, as_paths
 from napari_stainseg.core.tables import decimal_number, read_table
-from napari_stainseg.exchange.labels import holds_outlines, open_labels, read_labels
+from napari_stainseg.exchange.formats import holds_outlines
+from napari_stainseg.exchange.labels import open_labels, read_labels
 from napari_stainseg.exchange.pairing import pair_files
 from napari_stainseg.exchange.patients import guess_patients, patient_column
-from napari_stainseg.slides.opening import SLIDE_SUFFIXES, open_slide
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
+from napari_stainseg.slides.opening import open_slide
 from napari_stainseg.slides.slide import checked_mpp
 from napari_stainseg.training.examples import Example
 

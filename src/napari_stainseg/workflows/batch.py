@@ -6,32 +6,45 @@ import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari_stainseg.color.stains import named_stains
 from napari_stainseg.core.errors import ClusterError, FileError, OptionError, StainSegError
-from napari_stainseg.core.files import PathLike, atomic_write, check_writable, remove
+from napari_stainseg.core.files import PathLike, check_writable, remove
 from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.core.records import digest_of
 from napari_stainseg.core.tables import read_table, write_table
 from napari_stainseg.core.tasks import Scheduler
+from napari_stainseg.exchange.formats import WRITABLE_SUFFIXES
 from napari_stainseg.exchange.labels import open_labels
-from napari_stainseg.nuclei.label_image import WRITABLE_SUFFIXES
+from napari_stainseg.nuclei.journal_files import journal_in, saved_slide_journal
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.nuclei.provenance import Provenance
 from napari_stainseg.slides.opening import find_files, open_slide, slide_name
 from napari_stainseg.slides.pyramids import IMAGE_SUFFIXES
+from napari_stainseg.slides.sampling import stains_of
+from napari_stainseg.slides.slide import Slide
+from napari_stainseg.workflows.export_list import UNKNOWN, Export, ExportList, content_of
 from napari_stainseg.workflows.recipe import Recipe
 
 DEFAULT_EXPORTS = ("geojson", "csv")
 _NUCLEI, _NORMALIZED = ".nuclei.", ".normalized."
+_STORE = f"{_NUCLEI}ome.zarr"
 
 
 class Outcome(NamedTuple):
-    """What became of one slide. `error` is empty where it succeeded."""
+    """What became of one slide. `error` is empty where it succeeded.
+
+    The density is over `tissue_mm2`, and is NaN where there is no tissue.
+    """
 
     slide: str
     nuclei: int | None
     nuclei_per_mm2: float | None
     error: str
+    tissue_mm2: float | None = None
 
 
 def run(
@@ -41,50 +54,86 @@ def run(
     *,
     exports: Sequence[str] = DEFAULT_EXPORTS,
     normalized: str | None = None,
+    region: Any = None,
+    mpp: float | None = None,
+    stains: str | None = None,
+    corrections: bool = True,
+    device: str = "auto",
+    chunk: int | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     announce: Callable[[str], None] | None = None,
     progress: Progress = silent,
-    **settings: Any,
 ) -> list[Outcome]:
     """Segment files and folders into `out`. One bad slide does not stop the rest.
 
-    Each slide gives `<name>.nuclei.ome.zarr`, and `status.csv` lists them all.
+    Each slide gives `<name>.nuclei.ome.zarr`, and `status.csv` lists them all. Run again, it does
+    only what is left, and renews the exports that corrections have outdated.
 
     Parameters
     ----------
+    recipe
+        A `Recipe`, or its file.
+    inputs, out
+        Slides and folders of them, and the folder for the results.
     exports
         Further formats for the nuclei, by suffix: `geojson.gz`, `xml`, `parquet`, `ome.tif`, ...
     normalized
         A suffix, such as `ome.tif`, under which to write `<name>.normalized` too.
+    region, mpp, stains, device, chunk
+        As for `Recipe.plan`.
+    corrections
+        Whether each slide gets the corrections that were made to it in the window.
     scheduler, workers
         The address of a dask scheduler; or the number of local threads.
+    overwrite
+        Whether to segment again, and replace what exists.
     announce
         Is told each slide's estimate of time and disk before its work starts.
-    **settings
-        `region`, `mpp`, `device` and `chunk`, as for `Recipe.plan`.
+    progress
+        Receives the finished fraction.
+
+    Returns
+    -------
+    list of Outcome
+        One for each slide, in order.
+
+    Raises
+    ------
+    ClusterError
+        If the cluster cannot be reached, or has no workers.
+    FileError
+        If two slides have the same name, or `status.csv` is some other table.
+    OptionError
+        If there is no format or there are no stains of a given name.
     """
-    if unknown := settings.keys() - {"region", "mpp", "device", "chunk"}:
-        raise OptionError(
-            f"There is no setting '{min(unknown)}'. Give region, mpp, device or chunk."
-        )
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
-    endings = [_NUCLEI + _suffix(each, WRITABLE_SUFFIXES) for each in ("ome.zarr", *exports)]
+    endings = [_NUCLEI + _suffix(each, WRITABLE_SUFFIXES) for each in exports]
     endings += [_NORMALIZED + _suffix(normalized, IMAGE_SUFFIXES)] if normalized else []
-    slides = _slides([inputs] if isinstance(inputs, str | Path) else inputs, Path(out))  # type: ignore[arg-type]
+    slides = _slides([inputs] if isinstance(inputs, str | os.PathLike) else inputs, Path(out))
     status = Path(out, "status.csv")
     check_writable(status, overwrite=overwrite or _is_status_table(status))
-    batch = _Batch(recipe, Scheduler(scheduler, workers), overwrite, announce, settings)
+    batch = _Batch(
+        recipe=recipe,
+        out=Path(out),
+        endings=[ending for ending in endings if ending != _STORE],
+        area=region,
+        mpp=mpp,
+        stains=stains and named_stains(stains).title,
+        corrections=corrections,
+        device=device,
+        chunk=chunk,
+        scheduler=Scheduler(scheduler, workers),
+        overwrite=overwrite,
+        announce=announce,
+    )
 
-    earlier = read_table(status, ["slide"]) if _is_status_table(status) else []
-    rows: dict[str, Any] = {row["slide"].lstrip("'"): list(row.values()) for row in earlier}
-    outcomes = []
+    rows, outcomes = _earlier_rows(status), []
     for done, slide in enumerate(slides):
-        outputs = [Path(out, slide_name(slide) + ending) for ending in dict.fromkeys(endings)]
         try:
             share = portion(progress, done / len(slides), (done + 1) / len(slides))
-            outcomes.append(batch.process(slide, outputs, share))
+            outcomes.append(batch.process(slide, share))
         except ClusterError:
             raise
         except Exception as error:  # whatever one slide does, the night's other slides go on
@@ -103,52 +152,138 @@ def run_command(recipe: Path, slide: Path | None, mpp: float | None) -> str:
     return join(map(str, words + (["--mpp", mpp] if mpp else [])))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Batch:
+    """What is the same for every slide. `endings` are those of the files besides the store."""
+
     recipe: Recipe
+    out: Path
+    endings: list[str]
+    area: Any
+    mpp: float | None
+    stains: str | None
+    corrections: bool
+    device: str
+    chunk: int | None
     scheduler: Scheduler
     overwrite: bool
     announce: Callable[[str], None] | None
-    settings: dict[str, Any]
 
-    def process(self, path: Path, outputs: list[Path], progress: Progress) -> Outcome:
+    def process(self, path: Path, progress: Progress) -> Outcome:
+        from napari_stainseg.exchange.store import publish
+
+        slide, stem = open_slide(path), self.out / slide_name(path)
+        store = _with_ending(stem, _STORE)
+        # What an earlier run exported must not outlast the nuclei that it shows.
+        earlier = (each for each in ExportList(store).exports if _with_ending(stem, each).exists())
+        files = {each: _with_ending(stem, each) for each in (*self.endings, *earlier)}
+        if self.overwrite or not self._is_done(store, slide):
+            self._segment(path.name, slide, store, list(files.values()), portion(progress, 0, 0.9))
+        elif self.corrections and (journal := saved_slide_journal(slide)):
+            journal_in(store.absolute()).absorb(journal)
+        publish(store.absolute(), slide)
+        nuclei = open_labels(store, image=slide)
+        self._export(nuclei, slide, store, files, portion(progress, 0.9, 1))
+        return Outcome(path.name, nuclei.count, nuclei.density, "", nuclei.tissue_mm2)
+
+    def _is_done(self, store: Path, slide: Slide) -> bool:
+        """Tell whether a store holds what the recipe would find, going by its own record."""
         from napari_stainseg.segmentation.pipeline import pixel_size
-        from napari_stainseg.workflows.whole_slide.job import job_identity
+        from napari_stainseg.workflows.whole_slide.job import job_identity, searched_area
 
-        slide, (store, *others), area = open_slide(path), outputs, self.settings.get("region")
-        mpp = pixel_size(slide, self.settings.get("mpp"))
-        is_done = not self.overwrite and _job_of(store) == job_identity(
-            self.recipe, slide, area, mpp
+        mpp, with_colors = pixel_size(slide, self.mpp), self.recipe.model_sees_normalized()
+        try:
+            found = open_labels(store)
+            made = found.provenance or Provenance()
+            recorded = Recipe(**made.recipe) if made.recipe else None
+        except StainSegError:
+            return False
+        if recorded is None:
+            return False
+        stains, in_image = stains_of(slide, self.stains), found.in_image()
+        return job_identity(
+            recorded.deciding_fields(with_colors=with_colors),
+            made.slide,
+            (in_image.region, in_image.outline),
+            found.mpp,
+            made.stains or stains,
+        ) == job_identity(
+            self.recipe.deciding_fields(with_colors=with_colors),
+            slide.fingerprint,
+            searched_area(self.area, slide, mpp),
+            mpp,
+            stains,
         )
-        # The store lists the exports that were made from it.
-        listing = store / ".exports"
-        made = listing.read_text().split() if is_done and listing.exists() else []
-        ending = {output: output.name.removeprefix(slide_name(path)) for output in others}
-        others = [each for each in others if not each.exists() or ending[each] not in made]
-        for output in others:
-            check_writable(output, overwrite=self.overwrite)
-        where: Any = {"scheduler": self.scheduler.address, "workers": self.scheduler.workers}
-        if not is_done:
-            job = self.recipe.plan(slide, store, overwrite=self.overwrite, **self.settings)
-            if self.announce:
-                self.announce(f"{path.name}: {job.estimate()}")
-            job.run(**where, progress=portion(progress, 0, 0.9))
-        labels = replace(open_labels(store), slide=slide)
-        for output in others:  # what is left of an overwritten run must not pass for this one's
-            remove(output)
-        with atomic_write(listing, overwrite=True) as temporary:
-            temporary.write_text("\n".join(sorted({*made, *ending.values()})))
-        for index, output in enumerate(others):
-            share = portion(progress, *(0.9 + 0.1 * (index + end) / len(others) for end in (0, 1)))
-            writing: Any = {"overwrite": self.overwrite, "progress": share}
-            if ending[output].startswith(_NORMALIZED):
+
+    def _segment(
+        self, name: str, slide: Slide, store: Path, exports: list[Path], progress: Progress
+    ) -> None:
+        job = self.recipe.plan(
+            slide,
+            store,
+            self.area,
+            mpp=self.mpp,
+            stains=self.stains,
+            corrections=self.corrections,
+            device=self.device,
+            chunk=self.chunk,
+            overwrite=self.overwrite,
+        )
+        for export in exports:
+            check_writable(export, overwrite=self.overwrite)
+        if self.announce:
+            self.announce(f"{name}: {job.estimate()}")
+        for export in exports:  # first, so that a kill cannot leave them beside the new store
+            remove(export)
+        job.run(scheduler=self.scheduler.address, workers=self.scheduler.workers, progress=progress)
+
+    def _export(
+        self, nuclei: Nuclei, slide: Slide, store: Path, files: dict[str, Path], progress: Progress
+    ) -> None:
+        listed = ExportList(store)
+        edits = [edit.key for edit in journal_in(store.absolute()).edits]
+        for index, (ending, file) in enumerate(files.items()):
+            is_picture, known = ending.startswith(_NORMALIZED), listed.exports.get(ending)
+            source = digest_of(self.recipe.color_fields() if is_picture else edits)
+            if known and file.exists():
+                is_asked_for = ending in self.endings
+                if _source_of(known, nuclei, is_picture) == source or (
+                    is_picture and not is_asked_for
+                ):
+                    continue
+                # Our own export follows the corrections, unless someone has changed it since.
+                is_untouched = not is_picture and known.content in (UNKNOWN, content_of(file))
+                check_writable(file, overwrite=is_untouched)
+            else:
+                check_writable(file, overwrite=False)
+            remove(file)
+            listed.note(ending, Export(source))
+            share = portion(progress, index / len(files), (index + 1) / len(files))
+            if is_picture:
                 self.recipe.normalize_slide(
-                    slide, output, labels.region, mpp=mpp, **where, **writing
+                    slide,
+                    file,
+                    nuclei.image_region,
+                    mpp=nuclei.mpp,
+                    scheduler=self.scheduler.address,
+                    workers=self.scheduler.workers,
+                    progress=share,
                 )
             else:
-                labels.save(output, scheduler=self.scheduler, **writing)
-        count = labels.provenance["count"]
-        return Outcome(path.name, count, count / labels.provenance["area_mm2"], "")
+                nuclei.save(file, scheduler=self.scheduler, progress=share)
+                listed.note(ending, Export(source, content_of(file)))
+
+
+def _source_of(export: Export, nuclei: Nuclei, is_picture: bool) -> str:
+    """Return what an export was made from. One that does not say dates from the store's job."""
+    if export.source != UNKNOWN:
+        return export.source
+    recorded = nuclei.provenance and nuclei.provenance.recipe
+    return digest_of(Recipe(**recorded).color_fields() if is_picture and recorded else [])
+
+
+def _with_ending(stem: Path, ending: str) -> Path:
+    return stem.with_name(stem.name + ending)
 
 
 def _suffix(given: str, known: tuple[str, ...]) -> str:
@@ -172,12 +307,18 @@ def _slides(inputs: Iterable[PathLike], out: Path) -> list[Path]:
 
 
 def _is_status_table(path: Path) -> bool:
+    """Tell our table, of this release or of the first, which lacks the last column."""
     with suppress(OSError), path.open("rb") as file:
-        return file.readline(99).strip() == ",".join(Outcome._fields).encode()
+        header = tuple(file.readline(99).decode(errors="replace").strip().split(","))
+        return header in (Outcome._fields, Outcome._fields[:-1])
     return False
 
 
-def _job_of(store: Path) -> str | None:
-    with suppress(StainSegError):
-        return open_labels(store).provenance.get("job")
-    return None
+def _earlier_rows(status: Path) -> dict[str, Sequence[object]]:
+    """Return the rows of earlier runs, by slide, without the quote that guards a name."""
+    rows: dict[str, Sequence[object]] = {}
+    for row in read_table(status, ["slide"]) if _is_status_table(status) else []:
+        if "tissue_mm2" not in row:  # its density counts the glass, so it cannot stand beside ours
+            row |= {"nuclei_per_mm2": "", "tissue_mm2": ""}
+        rows[row["slide"].lstrip("'")] = [row[name] for name in Outcome._fields]
+    return rows

@@ -9,7 +9,7 @@ from napari_stainseg.core.errors import FileError, OptionError
 from napari_stainseg.core.files import PathLike, is_zarr
 from napari_stainseg.core.tables import decimal_number, read_table
 from napari_stainseg.exchange.patients import guess_patients, patient_column
-from napari_stainseg.slides.opening import SLIDE_SUFFIXES
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 from napari_stainseg.workflows.measuring import Source, sources_of
 
 Row = dict[str, str]

@@ -17,11 +17,13 @@ from napari_stainseg.analysis.learning import (
     cross_validate,
     train_classifier,
 )
+from napari_stainseg.color.stains import H_AND_E, H_DAB
 from napari_stainseg.core.errors import ImageError, OptionError
 from napari_stainseg.core.files import PathLike, as_paths, check_writable
 from napari_stainseg.core.progress import Progress, portion, silent
 from napari_stainseg.core.tables import write_table
 from napari_stainseg.slides.fluorescence import measurable_slide, signal_of
+from napari_stainseg.slides.sampling import stains_of
 from napari_stainseg.workflows.class_tables import Example, by_folder, by_table
 from napari_stainseg.workflows.measuring import (
     as_frame,
@@ -117,12 +119,17 @@ def learn_classes(
 
 
 def _pinned(features: Features, examples: Sequence[Example]) -> Features:
-    """Record the examples' kind of image and usual pixel size, which later images must match."""
+    """Record the examples' kind of image, stains and usual pixel size, for later images."""
     sizes: list[float] = []
+    stains: set[str] = set()
     for source, _, _ in examples:
         slide = measurable_slide(source.image, features.channel, features.brightfield)
         features = features.replace(signal=features.signal or signal_of(slide))
+        if slide.is_rgb and not features.stains:
+            stains.add(stains_of(slide).title)
         sizes += filter(None, [source.mpp or slide.mpp])
+    if stains:  # an image with little or no brown among DAB images is one of their negatives
+        features = features.replace(stains=H_DAB.title if H_DAB.title in stains else H_AND_E.title)
     return features.replace(pixel_size=median_low(sizes) if sizes else None)
 
 

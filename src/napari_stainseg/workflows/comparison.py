@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Self
+from weakref import WeakKeyDictionary
 
 from napari_stainseg.color.sample import ColorSample
 from napari_stainseg.color.transform import ColorTransform
@@ -11,6 +12,7 @@ from napari_stainseg.core.region import Region
 from napari_stainseg.normalization.normalizer import Normalizer, notice
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import make_normalizers
+from napari_stainseg.slides.profile import SlideProfile
 from napari_stainseg.slides.sampling import read_patches, sample_colors
 from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.scores import (
@@ -20,6 +22,9 @@ from napari_stainseg.workflows.scores import (
     method_scores,
     reference_scores,
 )
+
+_SCORED_TISSUE: WeakKeyDictionary[SlideProfile, Tissue] = WeakKeyDictionary()
+"""Every comparison of a slide, whatever its reference, is scored on the same tissue."""
 
 
 class Comparison:
@@ -88,9 +93,9 @@ class Comparison:
 
     @property
     def _whole_tissue(self) -> Tissue:
-        if Tissue not in self.slide.memo:
-            self.slide.memo[Tissue] = self._tissue(None)
-        return self.slide.memo[Tissue]
+        if self.slide.profile not in _SCORED_TISSUE:
+            _SCORED_TISSUE[self.slide.profile] = self._tissue(None)
+        return _SCORED_TISSUE[self.slide.profile]
 
     def _tissue(self, region: Region | None) -> Tissue:
         sample = sample_colors(self.slide, region, count_distinct=False)

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg import metrics
-from napari_stainseg.core.errors import FileError, ImageError, TooLargeError
+from napari_stainseg.core.errors import FileError, ImageError, OptionError, TooLargeError
 from napari_stainseg.core.pixels import Labels, as_labels
 from napari_stainseg.core.region import Region
 from napari_stainseg.core.tables import write_table
-from napari_stainseg.exchange.labels import read_labels, read_placed_labels
+from napari_stainseg.exchange.formats import holds_outlines
+from napari_stainseg.exchange.labels import open_labels, read_labels, read_placed_labels
 from napari_stainseg.metrics import NucleiScores
 from napari_stainseg.metrics.overlap import error_map
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.slides.slide import Slide
 
 _MAX_TRUTH_PIXELS = 64_000_000
@@ -48,29 +50,43 @@ def write_evaluations(path: Path, rows: Sequence[Evaluation], *, overwrite: bool
 
 def evaluate_mask(truth: Path, prediction: Path) -> Evaluation:
     """Score a saved segmentation, over the region that it covers."""
-    labels, region = read_placed_labels(prediction, None)
-    if region is None:
-        return Evaluation.of(prediction.name, read_labels(truth, labels.shape), labels)
-    return _evaluate_region(truth, prediction.name, labels, region, (0, 0))
+    nuclei = open_labels(prediction)
+    if nuclei.provenance is not None:
+        return _evaluate_region(truth, prediction.name, nuclei, (0, 0))
+    if holds_outlines(prediction):
+        raise OptionError(f"{prediction} does not say how large its image is. Score a mask.")
+    labels = nuclei.labels
+    return Evaluation.of(prediction.name, read_labels(truth, labels.shape), labels)
 
 
-def evaluate_model(truth: Path, image: Path, segment: Callable[[Path], Any]) -> Evaluation:
-    """Segment an image, with a function that returns a `Segmentation`, and score that."""
-    result = segment(image)
-    return _evaluate_region(truth, image.name, result.labels, result.region, result.scan_origin)
+def evaluate_model(truth: Path, image: Path, segment: Callable[[Path], Nuclei]) -> Evaluation:
+    """Segment an image with some function, and score that."""
+    nuclei = segment(image)
+    return _evaluate_region(truth, image.name, nuclei, nuclei.scan_origin)
 
 
 def _evaluate_region(
-    truth: Path, name: str, labels: Labels, region: Region, scan_origin: tuple[int, int]
+    truth: Path, name: str, nuclei: Nuclei, scan_origin: tuple[int, int]
 ) -> Evaluation:
     """Score only where truth exists: a mask saved from a view covers part of its slide."""
+    region, labels = nuclei.region, nuclei.labels
     true, covered = read_placed_labels(truth, region, scan_origin=scan_origin)
+    if any(nuclei.image_origin) and _is_of_the_image(true, covered, region):
+        return _evaluate_region(truth, name, nuclei.in_image(), (0, 0))
     if covered is None:
         return Evaluation.of(name, read_labels(truth, region=region), labels)
     shared = covered & region
     if not shared.area:
         raise FileError(f"{truth} and {name} cover different parts of the slide.")
     return Evaluation.of(name, true[shared.within(covered)], labels[shared.within(region)])
+
+
+def _is_of_the_image(true: Labels, covered: Region | None, region: Region) -> bool:
+    """Tell truth that was drawn on an exported region, and not on the slide that it is from."""
+    if covered is None:
+        return not Region.covering(true.shape).contains(region)
+    is_at_the_corner = covered.top == covered.left == 0 and not covered.contains(region)
+    return is_at_the_corner or not true[(covered & region).within(covered)].any()
 
 
 def read_truth_for(path: Path, slide: Slide, view: Region) -> tuple[Labels, Region]:
@@ -81,7 +97,9 @@ def read_truth_for(path: Path, slide: Slide, view: Region) -> tuple[Labels, Regi
     labels, covered = read_placed_labels(path, frame, scan_origin=slide.scan_origin)
     if labels.shape == slide.bounds.shape:
         return labels, slide.bounds
-    if covered is None or covered & slide.bounds != covered:
+    if covered and slide.bounds.moved(*slide.origin).contains(covered):
+        return labels, covered.moved(-slide.origin[0], -slide.origin[1])
+    if covered is None or not slide.bounds.contains(covered):
         raise ImageError(
             f"{path.name} ({labels.shape[1]} x {labels.shape[0]} pixels) does not fit this image "
             f"({slide.shape[1]} x {slide.shape[0]}). Is it this image's truth?"

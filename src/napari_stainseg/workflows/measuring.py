@@ -14,11 +14,13 @@ from napari_stainseg.analysis.specimen import Specimen
 from napari_stainseg.core.errors import ImageError, OptionError, StainSegError
 from napari_stainseg.core.files import PathLike, atomic_write, is_zarr
 from napari_stainseg.core.progress import Progress, portion, silent
-from napari_stainseg.exchange.nucleus_table import TABLE_SUFFIXES, write_columns
+from napari_stainseg.exchange.formats import TABLE_SUFFIXES
+from napari_stainseg.exchange.nucleus_table import write_columns
 from napari_stainseg.exchange.pairing import pair_files
-from napari_stainseg.nuclei.morphometry import Columns
+from napari_stainseg.nuclei.morphometry import Columns, joined_rows
 from napari_stainseg.slides.fluorescence import measurable_slide
-from napari_stainseg.slides.opening import SLIDE_SUFFIXES, find_files
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
+from napari_stainseg.slides.opening import as_slide, find_files
 
 _NO_ROWS: Columns = {"id": np.zeros(0, np.int32)}
 
@@ -43,10 +45,11 @@ class Source:
                     "The default model is for H&E. For fluorescence, give its labels, or a model "
                     "that you trained on such images."
                 )
-            from napari_stainseg.segmentation.pipeline import segment
+            from napari_stainseg.segmentation.pipeline import segment_region
 
-            labels = segment(slide if slide.is_rgb else self.image, self.mpp, self.model, device)
-        return Specimen.of(slide, labels, self.mpp, features.channel)
+            image = slide if slide.is_rgb else as_slide(self.image)
+            labels = segment_region(image, mpp=self.mpp, model=self.model, device=device)
+        return Specimen.of(slide, labels, self.mpp, features.channel, features.stains)
 
 
 def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> list[Source]:
@@ -84,22 +87,35 @@ def harmonized(features: Features, sources: Sequence[Source], device: str) -> Fe
 
 
 def rows_of(
-    sources: Sequence[Source], features: Features, device: str, progress: Progress
+    sources: Sequence[Source],
+    features: Features,
+    device: str,
+    progress: Progress,
+    *,
+    with_classes: bool = False,
 ) -> Iterator[tuple[int, Columns]]:
     """Yield parts of the table, each with its source's index. All must have the same columns.
 
-    Images without nuclei get blank rows at the end, where rows are images.
+    Images without nuclei get blank rows at the end, where rows are images. `with_classes`,
+    nuclei get a `class` column if those of the first image have classes.
     """
     columns: list[str] = []
     empty = dict(enumerate(sources))
     for index, source in enumerate(sources):
         share = portion(progress, index / len(sources), (index + 1) / len(sources))
         try:
-            for part in features.of(source.open(features, device), device, share):
-                if (columns := columns or list(part)) != list(part):
+            specimen = source.open(features, device)
+            classification = specimen.nuclei.classification
+            for part in features.of(specimen, device, share):
+                lists_classes = "class" in columns if columns else with_classes and classification
+                if lists_classes and "id" in part:
+                    part["class"] = classification.names_of(part["id"])
+                columns = columns or list(part)
+                if columns != list(part):
                     raise ImageError(
                         "It is not measured like those before it. Keep brightfield and "
-                        "fluorescence apart, and give a pixel size for all images or for none."
+                        "fluorescence apart, say which stains they all have, and give a pixel "
+                        "size for all images or for none."
                     )
                 empty.pop(index, None)
                 rows = len(next(iter(part.values())))
@@ -117,10 +133,7 @@ def as_frame(parts: Sequence[Columns]) -> Any:
     """Join parts into a data frame."""
     import pandas
 
-    parts = parts or [_NO_ROWS]
-    return pandas.DataFrame(
-        {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
-    )
+    return pandas.DataFrame(joined_rows(parts or [_NO_ROWS]))
 
 
 def write_frame(path: PathLike, frame: Any, *, overwrite: bool) -> None:
@@ -143,28 +156,48 @@ def measure(
     progress: Progress = silent,
     **options: Any,
 ) -> Any:
-    """Measure nuclei, and return a pandas data frame. A blank is NaN.
+    """Measure nuclei.
 
     Parameters
     ----------
     image, labels
-        An H&E or fluorescence array, slide or file, and its nuclei; or two folders, paired by
-        name. Without labels, `model` finds them.
+        A brightfield or fluorescence array, slide or file, and its `Nuclei`, their file or an
+        array of labels; or two folders, paired by name. Without labels, `model` finds them.
+    mpp
+        Microns per pixel; by default what the image or the labels record.
     features
         `basic`, `pathomics` or `deep`.
     out
         A `.csv` or `.parquet` file to stream the table into, in place of returning it.
     harmonize
         Resize the images so that their nuclei are as large, on average, as the smallest image's.
+    model, device
+        What finds the nuclei where there are no labels, and where networks run.
+    overwrite
+        Whether `out` may be replaced.
+    progress
+        Receives the finished fraction.
     **options
         The other fields of `Features`: `per`, `channel`, `nucleus_area`, `bin_width`, `network`,
-        `pooling`, `crop` and `brightfield`.
+        `pooling`, `crop`, `stains` and `brightfield`.
+
+    Returns
+    -------
+    pandas.DataFrame or None
+        A row for each nucleus, in which a blank is NaN; None with `out`.
+
+    Raises
+    ------
+    ImageError
+        If labels do not fit their image, or a folder's images cannot share one table.
+    OptionError
+        If an option does not exist, or is out of range.
     """
     if out and Path(out).suffix.lower() not in TABLE_SUFFIXES:
         raise OptionError(f"{out}: end a table's name with {' or '.join(TABLE_SUFFIXES)}.")
     chosen, sources = Features(kind=features, **options), sources_of(image, labels, mpp, model)
     chosen = harmonized(chosen, sources, device) if harmonize else chosen
-    parts = (part for _, part in rows_of(sources, chosen, device, progress))
+    parts = (part for _, part in rows_of(sources, chosen, device, progress, with_classes=True))
     if out is None:
         return as_frame(list(parts))
     with atomic_write(out, overwrite=overwrite) as temporary:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from napari_stainseg import metrics
 from napari_stainseg.core.errors import TooLargeError
 from napari_stainseg.core.pixels import Labels
-from napari_stainseg.core.region import Region
+from napari_stainseg.core.region import Region, square_mm
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.workflows.comparison import Comparison
 from napari_stainseg.workflows.evaluation import PlacedTruth
@@ -73,7 +73,7 @@ class View:
         """Segment the view at full resolution, with no normalizer and then under fitted ones."""
         from napari_stainseg.segmentation.pipeline import segment_region
 
-        if self.region.area * (mpp / 1000) ** 2 > _MAX_SEGMENTED_MM2:
+        if square_mm(self.region.area, mpp) > _MAX_SEGMENTED_MM2:
             raise TooLargeError(
                 f"Zoom in to see the nuclei: each panel may show up to {_MAX_SEGMENTED_MM2} mm²."
             )

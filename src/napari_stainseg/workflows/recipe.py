@@ -1,14 +1,14 @@
 """All that the user chose, as one immutable, versioned object."""
 
-import dataclasses
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
+from napari_stainseg.color.stains import StainSet
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.core.errors import FileError, OptionError
 from napari_stainseg.core.files import PathLike
@@ -20,6 +20,7 @@ from napari_stainseg.normalization.normalization import built_fields
 from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.normalization.reference import Reference
 from napari_stainseg.normalization.registry import DEFAULT_METHOD
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.segmentation.catalog import (
     SHIPPED_MODELS,
     Threshold,
@@ -27,16 +28,17 @@ from napari_stainseg.segmentation.catalog import (
     model_hash,
     model_path,
 )
-from napari_stainseg.segmentation.result import Segmentation
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.planes import CroppedPlane
 from napari_stainseg.slides.provenance import IMAGE_FORMAT, make_record
 from napari_stainseg.slides.pyramids import check_image_path, write_image
-from napari_stainseg.slides.sampling import DEFAULT_SAMPLING, Sampling
+from napari_stainseg.slides.sampling import DEFAULT_SAMPLING, Sampling, stains_of
 from napari_stainseg.slides.slide import Slide, checked_mpp
 
 if TYPE_CHECKING:
     from napari_stainseg.workflows.whole_slide.job import SlideJob
+
+_COLOR_FIELDS = ("method", "options", "sampling", "reference")
 
 
 class Recipe(Document):
@@ -116,13 +118,37 @@ class Recipe(Document):
         slide: Any,
         region: Region | None = None,
         *,
+        stains: StainSet | str | None = None,
         progress: Progress = silent,
         **settings: Any,
-    ) -> Segmentation:
-        """Segment, in memory, a region, by default all, of a `Slide`, a path or an RGB array.
+    ) -> Nuclei:
+        """Segment a region in memory.
 
-        `settings` are what belongs to a slide or a machine and not to a recipe: `mpp`,
-        `device` and `chunk` as in `segment`, and `keep_maps` for the maps and the members.
+        Parameters
+        ----------
+        slide
+            A `Slide`, a path or an RGB array.
+        region
+            A box of it; by default all.
+        stains
+            What the table is measured in, "H&E" or "H-DAB"; by default told from the slide.
+        progress
+            Receives the finished fraction.
+        **settings
+            What belongs to a slide or a machine and not to a recipe: `mpp`, `device` and `chunk`
+            as in `segment`, and `keep_maps` for the maps and the members.
+
+        Returns
+        -------
+        Nuclei
+            The model's own, without any corrections.
+
+        Raises
+        ------
+        PixelSizeError
+            If the pixel size is unknown, or too coarse.
+        TooLargeError
+            If the region does not fit in memory. Use `plan`.
         """
         from napari_stainseg.segmentation.pipeline import segment_region
 
@@ -130,6 +156,7 @@ class Recipe(Document):
             raise OptionError(f"There is no setting '{min(unknown)}'. Give mpp, device or chunk.")
         self.check_model()
         slide = as_slide(slide)
+        stains = stains_of(slide, stains) if stains else None
         fit = self.seen_through(slide, region, portion(progress, 0, 0.2))
         result = segment_region(
             slide,
@@ -140,13 +167,34 @@ class Recipe(Document):
             progress=portion(progress, 0.2 if fit else 0, 1),
             **settings,
         )
-        return dataclasses.replace(result, recipe=self)
+        return result.with_provenance(recipe=self.shareable(), stains=stains)
 
     def plan(self, slide: Any, out: PathLike, region: Any = None, **settings: Any) -> "SlideJob":
         """Prepare to segment a slide of any size into a file, usually `.ome.zarr`.
 
-        `region` is a `Region`, a shapely outline, or a mask or annotation file. `settings` are
-        `mpp`, `device`, `chunk`, `overwrite` and `progress`. The job has `estimate` and `run`.
+        Parameters
+        ----------
+        slide
+            A `Slide`, a path or an RGB array.
+        out
+            The file to write.
+        region
+            A `Region`, a shapely outline, or a mask or annotation file; by default all.
+        **settings
+            `mpp`, `stains`, `device` and `chunk` as in `segment`; `corrections`, to apply those
+            made to this slide in the window; `overwrite`; and `progress`.
+
+        Returns
+        -------
+        SlideJob
+            It has written nothing yet, and has `estimate` and `run`.
+
+        Raises
+        ------
+        OutputExistsError
+            If `out` exists, or was begun by another job.
+        PixelSizeError
+            If the pixel size is unknown, or too coarse.
         """
         from napari_stainseg.workflows.whole_slide.job import SlideJob
 
@@ -183,7 +231,9 @@ class Recipe(Document):
         write_image(
             out,
             CroppedPlane(normalized.planes[0], box),
-            make_record(IMAGE_FORMAT, box, mpp, slide.scan_origin, normalized.record),
+            make_record(
+                IMAGE_FORMAT, box.moved(*slide.origin), mpp, slide.scan_origin, normalized.record
+            ),
             overwrite=overwrite,
             scheduler=Scheduler(scheduler, workers),
             progress=portion(progress, 0.1, 1),
@@ -196,6 +246,21 @@ class Recipe(Document):
         fit = partial(self.fit, slide, region, progress=progress)
         return fit if self.segment_on == "normalized" else None
 
+    def model_sees_normalized(self) -> bool:
+        """Tell whether the normalizer bears on the nuclei. A model that has its own ignores it."""
+        from napari_stainseg.segmentation.model import load_model
+
+        return self.segment_on == "normalized" and not load_model(self.model).normalizes
+
+    def color_fields(self) -> dict[str, Any]:
+        """Return the JSON of all that decides the normalized colors."""
+        return self.model_dump(mode="json", include=set(_COLOR_FIELDS))
+
+    def deciding_fields(self, *, with_colors: bool) -> dict[str, Any]:
+        """Return the JSON of all that decides the nuclei, `with_colors` if the model sees them."""
+        left_out = ("version",) if with_colors else ("version", "segment_on", *_COLOR_FIELDS)
+        return {name: value for name, value in self.shareable().items() if name not in left_out}
+
     def check_model(self) -> None:
         """Refuse a model file that has changed since the recipe was made."""
         if self.model_sha256 and self.model_sha256 != model_hash(self.model):
@@ -206,6 +271,11 @@ class Recipe(Document):
 
     def shareable(self) -> dict[str, Any]:
         """Return the JSON that a result records: its model goes by hash, never by path."""
+        return dict(self._shareable)
+
+    @cached_property
+    def _shareable(self) -> dict[str, Any]:
+        # Packing the reference and hashing the model would cost as much as a small tile does.
         name = self.model if self.model in SHIPPED_MODELS else "custom.safetensors"
         pinned = {"model": name, "model_sha256": self.model_sha256 or model_hash(self.model)}
         return self.model_dump(mode="json") | pinned

@@ -11,7 +11,7 @@ from napari_stainseg.core.progress import Progress, portion, silent, track
 from napari_stainseg.core.region import Region
 from napari_stainseg.nuclei.corrections import Corrections
 from napari_stainseg.nuclei.journal import Edit, Journal
-from napari_stainseg.nuclei.label_image import LabelImage
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.nuclei.runs import box_of, touching
 from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.recipe import Recipe
@@ -28,7 +28,7 @@ class Reviewed(NamedTuple):
     slide: Slide
     mpp: float
     journal: Journal
-    result: LabelImage | None = None
+    result: Nuclei | None = None
 
 
 class Tuned(NamedTuple):
@@ -78,15 +78,17 @@ def fine_tune(
 
     plan = Plan.of(out, start_from=recipe.model, device=device, **schedule)
     slide, mpp, journal, result = reviewed
-    tiles = reviewed_tiles(journal.edits, result.region if result else slide.bounds, mpp)
-    stored = result and Corrections(result, journal).labels()
+    tiles = reviewed_tiles(journal.edits, result.image_region if result else slide.bounds, mpp)
+    stored = result and Corrections(result, journal)
     pixels = recipe.normalized(slide) if recipe.segment_on == "normalized" else slide
     examples = []
     for tile in track(tiles, portion(progress, 0, 0.05)):
         # A margin lets an edit at the tile's edge displace the whole of its nucleus.
         around = tile.grown(tile.shape[0] // 4)
-        found = stored or recipe.segment(slide, around, mpp=mpp, device=device).as_label_image()
-        labels = (stored or Corrections(found, journal).labels()).read(tile)
+        corrected = stored or Corrections(
+            recipe.segment(slide, around, mpp=mpp, device=device), journal
+        )
+        labels = corrected.read(tile)
         numbered = np.unique(np.append(labels, 0), return_inverse=True)[1][:-1].reshape(tile.shape)
         examples.append(Example(pixels.read(tile), numbered.astype(np.int32), mpp))
     with_nuclei = [each for each in examples if each.labels.any()]

@@ -51,7 +51,7 @@ class Khan(Deconvolution):
             return extreme_hues(strong_densities(sample), 1)
         means = np.array([sample.colors.compress(chosen, axis=0).mean(0) for chosen in classes])
         # Class means are mixtures, and so closer together than the stains are.
-        return spread_apart(to_density(means, sample.lamp), _MIN_STAIN_DEGREES)
+        return spread_apart(to_density(means, sample.white_point), _MIN_STAIN_DEGREES)
 
     def stages(self, source: ColorSample, reference: Reference) -> tuple[Stage, ...]:
         """Return the two stains' splines as a 3-D table."""

@@ -5,8 +5,8 @@ from qtpy.QtWidgets import QTabWidget
 
 from napari_stainseg.plugin.analysis.features_tab import FeaturesTab
 from napari_stainseg.plugin.analysis.tissue_tab import TissueTab
-from napari_stainseg.plugin.bridge import layers
-from napari_stainseg.plugin.widgets.controls import LayerChooser, row, scrolling
+from napari_stainseg.plugin.bridge import bindings
+from napari_stainseg.plugin.widgets.controls import scrolling
 from napari_stainseg.plugin.widgets.dock import Dock
 
 
@@ -14,15 +14,10 @@ class AnalysisDock(Dock):
     """Works on an H&E layer, or on one channel of fluorescence."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+        super().__init__(napari_viewer, bindings.is_flat_image, "The layer to analyze")
         session = self.session
-        self.image = LayerChooser(
-            session.viewer, layers.is_flat_image, tooltip="The layer to analyze", empty="None open"
-        )
         self.features, self.tissue = FeaturesTab(session), TissueTab(session)
         self.tabs = QTabWidget()
         self.tabs.addTab(scrolling(self.features), "Nuclei")
         self.tabs.addTab(scrolling(self.tissue), "Tissue classes")
-        self.lay_out(self.tabs, row("Image", self.image))
-        self.image.chosen.connect(session.choose_image)
-        session.choose_image(self.image.layer)
+        self.lay_out(self.tabs)

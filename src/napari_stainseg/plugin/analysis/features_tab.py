@@ -8,16 +8,19 @@ import numpy as np
 from napari.layers import Points
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QCompleter, QLineEdit, QSpinBox, QWidget
+from superqt.utils import signals_blocked
 
 from napari_stainseg.analysis.features import Features, feature_names
 from napari_stainseg.analysis.specimen import Specimen
+from napari_stainseg.color.stains import STAIN_SETS
 from napari_stainseg.core.errors import OptionError, TooLargeError
 from napari_stainseg.core.progress import Progress
-from napari_stainseg.exchange.nucleus_table import TABLE_SUFFIXES
+from napari_stainseg.exchange.formats import TABLE_SUFFIXES
+from napari_stainseg.nuclei.channels import Channels
 from napari_stainseg.plugin.analysis.feature_table import FeatureTable
 from napari_stainseg.plugin.analysis.marking import Marking
 from napari_stainseg.plugin.analysis.measured import Measured
-from napari_stainseg.plugin.bridge import layers, masks
+from napari_stainseg.plugin.bridge import bindings, layers, masks
 from napari_stainseg.plugin.bridge.derived_layers import DerivedLayers
 from napari_stainseg.plugin.widgets.controls import (
     Fold,
@@ -34,6 +37,7 @@ from napari_stainseg.plugin.widgets.saving import Saver
 from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.reports.feature_plots import draw_histogram, feature_colors
 from napari_stainseg.slides.fluorescence import measurable_slide, signal_of
+from napari_stainseg.slides.sampling import stains_of
 from napari_stainseg.workflows.measuring import as_frame, write_frame
 
 _KINDS = {
@@ -64,8 +68,14 @@ class FeaturesTab(QWidget):
             "table": Fold("Table", self.table, self.save_button, is_open=True),
             "classify": Fold("Classify", self.marking),
         }
-        rare = [("Pixel size", self.mpp), ("Network", self.network), ("Pooling", self.pooling)]
-        rare += [("Crop", self.crop), ("Resize nuclei to", self.nucleus_area)]
+        rare = [
+            ("Pixel size", self.mpp),
+            ("Stains", self.stains),
+            ("Network", self.network),
+            ("Pooling", self.pooling),
+            ("Crop", self.crop),
+            ("Resize nuclei to", self.nucleus_area),
+        ]
         column(
             row("Nuclei", self.nuclei),
             row("Features", self.kind, self.button, stretch=self.kind),
@@ -86,10 +96,10 @@ class FeaturesTab(QWidget):
         session = self._session
         self.nuclei = mask_chooser(
             session,
-            layers.is_nuclei,
+            bindings.is_nuclei,
             tooltip="The Labels layer to measure",
             empty="Segment a view, or open a mask",
-            preferred=layers.is_result,
+            preferred=bindings.is_result,
         )
         self.kind = narrow_combo("Deep features fetch their network once, from Hugging Face")
         self.kind.addItems(list(_KINDS))
@@ -105,6 +115,12 @@ class FeaturesTab(QWidget):
             session, "Save the table…", "As CSV or Parquet", self._save
         )
         self.mpp = PixelSizeBox(session)
+        self.stains = narrow_combo("What this slide's nuclei are measured in, in every table")
+        self.stains.addItem("As the slide shows", None)
+        for stains in STAIN_SETS:
+            self.stains.addItem(stains.title, stains.title)
+        self.stains.currentIndexChanged.connect(self._on_stains_chosen)
+        session.image_changed.connect(self._show_stains)
         self.network = QLineEdit(Features().network)
         self.network.setToolTip("For deep features: a Hugging Face id, or a folder")
         self.pooling = narrow_combo("For deep features: how the last layer is summed up")
@@ -113,6 +129,17 @@ class FeaturesTab(QWidget):
         self.crop.setValue(Features().crop)
         self.nucleus_area = _pixels_box("Harmonize magnifications to this mean area", 0, 100_000)
         self.nucleus_area.setSpecialValueText("as they are")
+
+    def _on_stains_chosen(self) -> None:
+        if (image := self._session.image) is not None:
+            bindings.state_of(image).stains = self.stains.currentData()
+            self.forget()
+
+    def _show_stains(self) -> None:
+        image = self._session.image
+        given = None if image is None else bindings.state_of(image).stains
+        with signals_blocked(self.stains):
+            self.stains.setCurrentIndex(max(self.stains.findData(given), 0))
 
     def forget(self) -> None:
         """Drop the measurements, which no longer match the layers."""
@@ -146,9 +173,10 @@ class FeaturesTab(QWidget):
             crop=self.crop.value(),
             nucleus_area=self.nucleus_area.value() or None,
         )
-        labels, slide = masks.on_image(session, mask, image), session.slide(image)
-        view = session.visible_region() if mask.multiscale else labels.region
-        if (box := view & labels.region & slide.bounds).area > _MAX_PIXELS:
+        nuclei, slide = masks.on_image(session, mask, image).in_image(), session.slide(image)
+        view = session.visible_region() if mask.multiscale else nuclei.region
+        stains = bindings.state_of(image).stains
+        if (box := view & nuclei.region & slide.bounds).area > _MAX_PIXELS:
             raise TooLargeError(
                 "Zoom in to measure fewer nuclei, or use 'stainseg measure' for all."
             )
@@ -159,13 +187,19 @@ class FeaturesTab(QWidget):
             event.connect(self._on_labels_changed)
 
         def work(progress: Progress) -> tuple[Measured, Any]:
-            specimen = Specimen(measurable_slide(slide), labels.nuclei_in(box, slide.bounds))
-            features = chosen.replace(signal=signal_of(specimen.slide), pixel_size=labels.mpp)
-            frame = as_frame(list(features.of(specimen, session.device, progress)))
+            measurable = measurable_slide(slide)
+            told = stains_of(measurable, stains) if measurable.is_rgb else None
+            in_view = nuclei.reaching_into(box, slide.bounds)
+            specimen = Specimen(Channels(measurable, told), in_view, slide.origin)
+            features = chosen.replace(
+                signal=signal_of(measurable), stains=told and told.title, pixel_size=nuclei.mpp
+            )
+            frame = as_frame(list(features.of(specimen, session.workspace.device, progress)))
             if not len(frame):
                 raise OptionError("There are no nuclei here to measure.")
-            places = frame[["y_um", "x_um"] if labels.mpp else ["y_px", "x_px"]].to_numpy()
-            centers = places / (labels.mpp or 1) - (labels.region.top, labels.region.left) - 0.5
+            places = frame[["y_um", "x_um"] if nuclei.mpp else ["y_px", "x_px"]].to_numpy()
+            corner = np.add((nuclei.region.top, nuclei.region.left), slide.origin)
+            centers = places / (nuclei.mpp or 1) - corner - 0.5
             measured = Measured(mask, features, frame, centers)
             return measured, measured.features_for_layer()
 
@@ -186,7 +220,8 @@ class FeaturesTab(QWidget):
         self.feature.setCurrentIndex(max(self.feature.findText(chosen), 0))
         self.feature.blockSignals(False)
         self._show_folds()
-        self._session.say(f"Measured {len(measured.frame):,} nuclei.")
+        stains = f", as {measured.features.stains}" if measured.features.stains else ""
+        self._session.say(f"Measured {len(measured.frame):,} nuclei{stains}.")
         self._color()
         self.marking.follow(measured)
 
@@ -214,10 +249,10 @@ class FeaturesTab(QWidget):
     def _save(self) -> None:
         if (measured := self.measured) is None:
             return
-        classes = measured.layer.metadata.get(layers.CLASSES_KEY)
+        classes = masks.current_nuclei(measured.layer).classification
 
         def write(path: Path, overwrite: bool, progress: Progress) -> None:
-            named = {"class": measured.frame["id"].map(classes)} if classes else {}
+            named = {"class": classes.names_of(measured.frame["id"])} if classes else {}
             write_frame(path, measured.frame.assign(**named), overwrite=overwrite)
 
         self._saver.ask("Table", "features", TABLE_SUFFIXES, write)

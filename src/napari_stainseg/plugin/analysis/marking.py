@@ -14,8 +14,9 @@ from napari_stainseg.analysis.classifier import Classifier
 from napari_stainseg.analysis.marks import Mark, learn_marks, rows_marked
 from napari_stainseg.color.palette import class_colors
 from napari_stainseg.core.errors import OptionError
+from napari_stainseg.nuclei.classes import UNCLASSIFIED, Classification
 from napari_stainseg.plugin.analysis.measured import Measured
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.bridge.derived_layers import DerivedLayers
 from napari_stainseg.plugin.widgets.controls import (
     action_button,
@@ -151,14 +152,13 @@ class Marking(QWidget):
     def _show(self, measured: Measured, found: Any) -> None:
         marked = Counter(mark.name for mark in self.marks)
         if found is None:
-            measured.layer.metadata.pop(layers.CLASSES_KEY, None)
+            bindings.nuclei_binding(measured.layer).classified = UNCLASSIFIED
             self.legend.setText(f"{marked.total()} marked. Now mark some of another class.")
             return
         self.classifier, names, colors, colormap = found
         measured.paint(colormap)
-        measured.layer.metadata[layers.CLASSES_KEY] = dict(
-            zip(measured.frame["id"].tolist(), names, strict=True)
-        )
+        by_id = dict(zip(measured.frame["id"].tolist(), names, strict=True))
+        bindings.nuclei_binding(measured.layer).classified = Classification.of(by_id, colors)
         lines = [
             f"<span style='color: rgb{color}'>■</span> {escape(name)}: "
             f"{names.count(name):,} nuclei, {marked[name]} marked"
@@ -170,7 +170,7 @@ class Marking(QWidget):
         self.marks, self.classifier = [], None
         self._job.cancel()
         if self._measured:
-            self._measured.layer.metadata.pop(layers.CLASSES_KEY, None)
+            bindings.nuclei_binding(self._measured.layer).classified = UNCLASSIFIED
             self._measured.restore_colors()
         self.follow(self._measured)
 

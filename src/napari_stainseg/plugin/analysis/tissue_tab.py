@@ -10,17 +10,18 @@ from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.analysis.tissue_classes import (
     TISSUE_CLASSES,
+    TISSUE_COLORS,
     TISSUE_METHOD,
     Scribbles,
     TissueClassifier,
+    TissueClassMap,
     TissueReference,
     area_fractions,
 )
 from napari_stainseg.core.errors import OptionError, TooLargeError
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.label_image import LabelImage
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.bridge.layer_data import UNCACHED
 from napari_stainseg.plugin.widgets.controls import (
     action_button,
@@ -33,7 +34,10 @@ from napari_stainseg.plugin.widgets.saving import Saver
 from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.slides.planes import ArrayPlane
 
-_COLORS = {1: "#0072b2", 2: "#f0e442", 3: "#d55e00", 4: "#009e73", None: "transparent"}
+_COLORS: dict[int | None, str] = {
+    None: "transparent",
+    **{number: f"#{bytes(rgb).hex()}" for number, rgb in enumerate(TISSUE_COLORS.values(), 1)},
+}
 _COLOR_NAMES = ("blue", "yellow", "red", "green")
 _NAMES = dict(enumerate(TISSUE_CLASSES, start=1))
 _FOUND, _NEAREST = "Tissue classes", "Nearest color"
@@ -104,7 +108,7 @@ class TissueTab(QWidget):
                 name="Scribbles",
                 colormap=_COLORS,
                 opacity=1,
-                metadata={layers.VIEW_KEY: "scribbles"},
+                metadata=bindings.as_metadata(bindings.DerivedBinding("scribbles")),
                 **layers.placement(image, (box.top, box.left)),
             )
             layer.brush_size = 4
@@ -130,7 +134,9 @@ class TissueTab(QWidget):
             self._scribbling = None
             if layer in self._viewer.layers:
                 self._viewer.layers.remove(layer)
-            self._show_classes(image, _NEAREST, LabelImage([ArrayPlane(found[2])], box))
+            self._show_classes(
+                image, _NEAREST, TissueClassMap(ArrayPlane(found[2]), box.moved(*slide.origin))
+            )
             self._session.say("This is how your scribbles label the reference.")
 
         self.job.start(learn, show)
@@ -155,8 +161,8 @@ class TissueTab(QWidget):
         slide, mpp = self._session.slide(image), self._session.mpp(image)
 
         def classify(progress: Progress) -> Iterator[Any]:
-            classes = classifier.fit(slide)(slide.read(view))
-            yield LabelImage([ArrayPlane(classes)], view, mpp, slide.scan_origin), None
+            classes, place = classifier.fit(slide)(slide.read(view)), view.moved(*slide.origin)
+            yield TissueClassMap(ArrayPlane(classes), place, mpp, slide.scan_origin), None
             yield area_fractions(classes)
 
         self._start(image, classify, "the view")
@@ -167,7 +173,8 @@ class TissueTab(QWidget):
 
         def classify(progress: Progress) -> Iterator[Any]:
             pyramid = classifier.lazily(slide)
-            labels = LabelImage(pyramid.planes[:1], slide.bounds, mpp, slide.scan_origin)
+            place = slide.bounds.moved(*slide.origin)
+            labels = TissueClassMap(pyramid.planes[0], place, mpp, slide.scan_origin)
             pyramid.load_overview()
             yield labels, pyramid.levels if len(pyramid.planes) > 1 else None
             yield area_fractions(pyramid.planes[0], progress)
@@ -188,7 +195,7 @@ class TissueTab(QWidget):
         self.job.stream(classify, receive, lambda: None)
 
     def _show_classes(
-        self, image: Image, name: str, labels: LabelImage, levels: Any = None
+        self, image: Image, name: str, labels: TissueClassMap, levels: Any = None
     ) -> None:
         self.fractions.clear()
         if image not in self._viewer.layers:
@@ -197,15 +204,16 @@ class TissueTab(QWidget):
         # One that the user has renamed is theirs to keep.
         if last is not None and last in self._viewer.layers and last.name in (_FOUND, _NEAREST):
             self._viewer.layers.remove(last)
+        top, left = self._session.slide(image).origin
         self.layer = self._viewer.add_labels(
-            levels or labels.planes[0].read(Region.covering(labels.region.shape)),
+            levels or labels.plane.read(Region.covering(labels.region.shape)),
             name=name,
             multiscale=bool(levels),
             colormap=_COLORS,
             opacity=0.6,
-            metadata={layers.TISSUE_KEY: labels, layers.CLASSES_KEY: _NAMES},
+            metadata=bindings.as_metadata(bindings.TissueBinding(labels)),
             **UNCACHED,
-            **layers.placement(image, (labels.region.top, labels.region.left)),
+            **layers.placement(image, (labels.region.top - top, labels.region.left - left)),
         )
 
     def _save(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 
 Derived = tuple[type[Layer], Any, dict[str, Any], dict[str, Any]]
 """A kind of layer, its data, its first settings, and its `placement`."""
@@ -32,7 +32,7 @@ class DerivedLayers:
                 self.layers[name].data = data
                 layers.place(self.layers[name], where)
             else:
-                metadata = {layers.VIEW_KEY: name}
+                metadata = bindings.as_metadata(bindings.DerivedBinding(name))
                 self.layers[name] = kind(data, name=name, metadata=metadata, **settings, **where)
                 layers.add_quietly(self._viewer, self.layers[name])
             if kind is Labels:

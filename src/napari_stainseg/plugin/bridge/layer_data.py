@@ -1,62 +1,48 @@
-"""Slides, labels and tables as napari's layer data."""
+"""Slides, nuclei and tables as napari's layer data."""
 
+from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_stainseg.core.files import PathLike
-from napari_stainseg.core.progress import Progress, silent
 from napari_stainseg.core.region import Region
 from napari_stainseg.exchange.nucleus_table import read_nucleus_table
-from napari_stainseg.nuclei.corrections import Corrections
-from napari_stainseg.nuclei.label_image import LabelImage
-from napari_stainseg.plugin.bridge.editing import Editing
-from napari_stainseg.plugin.bridge.layers import (
-    EDITING_KEY,
-    LABELS_KEY,
-    SLIDE_KEY,
-    nucleus_colors,
-)
+from napari_stainseg.plugin.bridge.bindings import ImageBinding, NucleiBinding, as_metadata
+from napari_stainseg.plugin.bridge.layers import nucleus_colors
 from napari_stainseg.slides.slide import Slide
+from napari_stainseg.workspace.open_result import OpenResult
 
 LayerData = tuple[Any, dict[str, Any], str]
 
 UNCACHED = {"cache": False}
 """napari would keep every view that was ever seen, up to a quarter of the computer's memory."""
-_EDITABLE_PIXELS = 16_000_000
-"""Smaller labels are loaded, so that they can be painted. Larger ones stay a lazy pyramid."""
 
 
-def slide_layer(slide: Slide, name: str) -> LayerData:
+def slide_layer(slide: Slide, name: str, path: Path | None = None) -> LayerData:
     """Describe a slide's layer. The channels of one that is not RGB get a layer each."""
     multiscale = len(slide.levels) > 1
-    settings: dict[str, Any] = {"name": name, "multiscale": multiscale, **scale_settings(slide.mpp)}
-    settings |= UNCACHED
+    settings: dict[str, Any] = {"name": name, "multiscale": multiscale, **UNCACHED}
+    settings |= scale_settings(slide.mpp, slide.bounds.moved(*slide.origin))
+    settings["metadata"] = as_metadata(ImageBinding(slide, path))
     if slide.is_rgb:
-        settings |= {"rgb": True, "contrast_limits": (0, 255), "metadata": {SLIDE_KEY: slide}}
+        settings |= {"rgb": True, "contrast_limits": (0, 255)}
     elif len(slide.shape) == 3:
         settings["channel_axis"] = 2
     return slide.levels if multiscale else slide.levels[0], settings, "image"
 
 
-def labels_layer(
-    source: LabelImage | Corrections, name: str, progress: Progress = silent
-) -> LayerData:
-    """Describe a Labels layer, which keeps its corrections if it is given any."""
-    labels = source.result if isinstance(source, Corrections) else source
-    metadata: dict[str, Any] = {LABELS_KEY: labels}
-    settings = {"name": name, "colormap": nucleus_colors(), "metadata": metadata}
-    settings |= scale_settings(labels.mpp, labels.region) | UNCACHED
-    pyramid = labels.as_slide() if labels.region.area > _EDITABLE_PIXELS else None
-    if pyramid:
-        pyramid.load_overview(progress)
-        settings["multiscale"] = True
-    if isinstance(source, Corrections):
-        metadata[EDITING_KEY] = editing = Editing(
-            source, pyramid, labels.provenance.get("slide", "")
-        )
-        return editing.data(), settings, "labels"
-    return pyramid.levels if pyramid else labels.read().copy(), settings, "labels"
+def nuclei_layer(result: OpenResult, name: str, owner: Hashable = None) -> LayerData:
+    """Describe a result's Labels layer. `owner` is the key of its image, if that is known."""
+    settings = {
+        "name": name,
+        "colormap": nucleus_colors(),
+        "multiscale": result.pyramid is not None,
+        "metadata": as_metadata(NucleiBinding(result, owner)),
+    }
+    settings |= scale_settings(result.found.mpp, result.found.region) | UNCACHED
+    return result.pixels(), settings, "labels"
 
 
 def table_layer(path: PathLike, name: str) -> LayerData:

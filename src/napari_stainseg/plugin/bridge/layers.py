@@ -1,35 +1,20 @@
-"""Between napari's layers and the library's slides: kinds, geometry and pixel size."""
+"""Where napari's layers lie, how large their pixels are, and what of them is in view."""
 
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer
+from napari.layers import Labels, Layer
 from napari.utils import CyclicLabelColormap
 from numpy.typing import NDArray
 
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.label_image import LabelImage
-from napari_stainseg.slides.planes import ArrayPlane
-from napari_stainseg.slides.slide import Slide, plausible_mpp
+from napari_stainseg.slides.slide import plausible_mpp
 
 Affine = NDArray[np.floating[Any]]
 """3 x 3, acting on (row, column, 1). Pixel centers are whole numbers, as in napari."""
-
-SLIDE_KEY = "stainseg_slide"
-PATH_KEY = "stainseg_path"
-RESULT_KEY = "stainseg_result"
-TRUTH_KEY = "stainseg_truth"
-EDITING_KEY = "stainseg_editing"
-CLASSES_KEY = "stainseg_classes"
-TISSUE_KEY = "stainseg_tissue"
-MPP_KEY = "stainseg_mpp"
-VIEW_KEY = "stainseg_view"
-LABELS_KEY = "stainseg_labels"
-OWNER_KEY = "stainseg_owner"
 
 # Background, then hues that H&E lacks. Half of napari's own vanish against the stains.
 _COLORS = (
@@ -46,70 +31,10 @@ def nucleus_colors() -> CyclicLabelColormap:
     return CyclicLabelColormap(colors=list(_COLORS))
 
 
-def is_flat_image(layer: Layer) -> bool:
-    """Tell a user's single image, grey or RGB. Some readers give it leading axes of length 1."""
-    return (
-        isinstance(layer, Image)
-        and VIEW_KEY not in layer.metadata
-        and all(side == 1 for side in layer.data.shape[: layer.ndim - 2])
-    )
-
-
-def is_rgb_image(layer: Layer) -> bool:
-    """Tell a user's single RGB image."""
-    return is_flat_image(layer) and layer.rgb
-
-
-def is_nuclei(layer: Layer) -> bool:
-    """Tell a mask that is not of tissue classes."""
-    return is_mask(layer) and TISSUE_KEY not in layer.metadata
-
-
-def is_mask(layer: Layer) -> bool:
-    """Tell a user's 2-D Labels layer."""
-    return isinstance(layer, Labels) and layer.ndim == 2 and VIEW_KEY not in layer.metadata
-
-
-def is_editable_mask(layer: Layer) -> bool:
-    """Tell a single-scale 2-D Labels layer."""
-    return is_nuclei(layer) and not layer.multiscale
-
-
-def is_result(layer: Layer) -> bool:
-    """Tell labels that we made or opened."""
-    return not layer.metadata.keys().isdisjoint((RESULT_KEY, LABELS_KEY))
-
-
-def path_of(layer: Layer) -> Path | None:
-    """Return the file that a layer came from."""
-    path = layer.metadata.get(PATH_KEY) or layer.source.path
-    return Path(path) if path else None
-
-
-def owned_by(image: Layer) -> dict[str, Any]:
-    """Return the metadata that ties nuclei to their image. Slides all lie at the same place."""
-    return {OWNER_KEY: path_of(image) or image.unique_id}
-
-
 def bounds(layer: Layer) -> Region:
     """Return the whole of an image or of labels, in its finest pixels."""
     shape = layer.data.shape
     return Region.covering(shape[-3:] if getattr(layer, "rgb", False) else shape[-2:])
-
-
-def stored_labels(metadata: dict[str, Any], shape: tuple[int, ...]) -> LabelImage | None:
-    """Return what we put in a layer of this shape, with its place, recipe and corrections."""
-    stored = metadata.get(LABELS_KEY) or metadata.get(TISSUE_KEY)
-    if editing := metadata.get(EDITING_KEY):
-        stored = editing.corrections.labels()
-    elif result := metadata.get(RESULT_KEY):
-        stored = result.as_label_image()
-    return stored if stored and stored.region.shape == tuple(shape) else None
-
-
-def current_labels(layer: Labels) -> LabelImage | None:
-    """Return the `stored_labels` of a layer."""
-    return stored_labels(layer.metadata, layer.data.shape)
 
 
 def refill(layer: Labels, data: Any) -> None:
@@ -132,24 +57,6 @@ def add_quietly(viewer: ViewerModel, layer: Layer) -> None:
 def warm_up(labels: Any) -> None:
     """Have napari compile its loops for drawing labels, which it would do on the GUI thread."""
     nucleus_colors().map(labels)
-
-
-def slide_of(layer: Image) -> Slide:
-    """Return an image layer's pixels as a slide, without reading any."""
-    levels = list(layer.data) if layer.multiscale else [layer.data]
-    slide: Slide | None = layer.metadata.get(SLIDE_KEY)
-    # Our reader's own slide is quicker than dask, as long as the layer still shows it.
-    if slide is not None and getattr(levels[0], "name", None) == slide.levels[0].name:
-        return slide
-    if layer.ndim > 2:
-        import dask.array
-
-        levels = [dask.array.asarray(level)[(0,) * (layer.ndim - 2)] for level in levels]
-    return (
-        Slide.from_arrays(*levels)
-        if layer.rgb
-        else Slide(list(map(ArrayPlane, levels)), is_rgb=False)
-    )
 
 
 def pixel_size(layer: Layer) -> float | None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
@@ -12,8 +11,8 @@ from qtpy.QtWidgets import QLineEdit, QSpinBox, QWidget
 
 from napari_stainseg.core.errors import OptionError, OutputExistsError
 from napari_stainseg.core.progress import Progress
-from napari_stainseg.plugin.bridge import layers
-from napari_stainseg.plugin.launch import dock_workbench
+from napari_stainseg.nuclei.journal_files import slide_journal
+from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.widgets.controls import (
     Fold,
     action_button,
@@ -25,7 +24,7 @@ from napari_stainseg.plugin.widgets.controls import (
 )
 from napari_stainseg.plugin.widgets.dock import Dock
 from napari_stainseg.plugin.widgets.plot_view import PlotView
-from napari_stainseg.slides.profile import slide_key
+from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.workflows.tuning import Reviewed, fine_tune
 from napari_stainseg.workspace import library
 
@@ -46,10 +45,10 @@ _KINDS = {
 
 
 class TrainingDock(Dock):
-    """Trains from the Workbench's slide, and hands the result back to it."""
+    """Trains on the workspace's slide, and puts the result in its recipe."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+        super().__init__(napari_viewer, bindings.is_rgb_image, "The slide to learn from")
         session = self.session
         self.job = session.new_job("Training")
         self._plot_file = Path()
@@ -90,15 +89,14 @@ class TrainingDock(Dock):
         self.advice.setText(advice)
 
     def _train(self) -> None:
-        bench, shelf = dock_workbench(self.session.viewer), _KINDS[self.kind.currentText()][0]
+        shelf = _KINDS[self.kind.currentText()][0]
         if not self.name.text().strip():
             self.name.setFocus()
             raise OptionError("Give the result a name first.")
         if (out := library.path_for(shelf, self.name.text())).exists():
             raise OutputExistsError(f"You already have '{out.stem}'. Choose another name.")
-        settings = {"steps": self.steps.value(), "device": bench.session.device}
         prepare = _fine_tuning if shelf == "models" else _cyclegan
-        work, adopt = prepare(bench, out, settings)
+        work, adopt = prepare(self.session, out, self.steps.value())
         self._plot_file = out.with_suffix(".loss.png")
 
         def finish(message: str) -> None:
@@ -124,19 +122,17 @@ _Training = tuple[Callable[[Progress], str], Callable[[], None]]
 """The work, which returns a message, and what then makes the Workbench use its result."""
 
 
-def _fine_tuning(bench: Any, out: Path, settings: dict[str, Any]) -> _Training:
-    session, image = bench.session, bench.session.require_image()
+def _fine_tuning(session: Session, out: Path, steps: int) -> _Training:
+    image, device = session.require_image(), session.workspace.device
     slide, mpp, recipe = session.slide(image), session.require_mpp(image), session.recipe
-    layer = bench.segment.nuclei.layer
-    editing = None if layer is None else layer.metadata.get(layers.EDITING_KEY)
+    shown = bindings.state_of(image).result
 
     def work(progress: Progress) -> str:
-        reviewed = Reviewed(slide, mpp, library.slide_journal(slide))
-        shown = editing and editing.corrections
-        if shown and shown.result.provenance.get("slide") == slide_key(slide):
-            reviewed = Reviewed(slide, mpp, shown.journal, shown.result)
+        reviewed = Reviewed(slide, mpp, slide_journal(slide))
+        if shown and shown.found.provenance and shown.found.provenance.slide == slide.fingerprint:
+            reviewed = Reviewed(slide, mpp, shown.corrections.journal, shown.found)
         taught, held_out, before, after = fine_tune(
-            reviewed, recipe, out, progress=progress, **settings
+            reviewed, recipe, out, steps=steps, device=device, progress=progress
         )
         return (
             f"'{out.stem}' learned from {taught} small tiles, and is now the Workbench's model. On "
@@ -147,9 +143,9 @@ def _fine_tuning(bench: Any, out: Path, settings: dict[str, Any]) -> _Training:
     return work, partial(session.edit_recipe, model=out, model_sha256=None)
 
 
-def _cyclegan(bench: Any, out: Path, settings: dict[str, Any]) -> _Training:
-    session = bench.session
-    slide, entries = session.slide(session.require_image()), session.references
+def _cyclegan(session: Session, out: Path, steps: int) -> _Training:
+    slide, device = session.slide(session.require_image()), session.workspace.device
+    entries = session.workspace.used_references
     if blind := [entry.name for entry in entries if entry.picture is None]:
         raise OptionError(
             f"'{blind[0]}' holds colors but no picture. In the References tab, switch it off and "
@@ -160,7 +156,7 @@ def _cyclegan(bench: Any, out: Path, settings: dict[str, Any]) -> _Training:
         from napari_stainseg.training.cyclegan import train_cyclegan
 
         pictures = [entry.picture for entry in entries]
-        train_cyclegan(slide, pictures, out, progress=progress, **settings)
+        train_cyclegan(slide, pictures, out, steps=steps, device=device, progress=progress)
         return f"'{out.stem}' is now the Workbench's method, in the row CycleGAN."
 
     return work, partial(session.edit_recipe, method="cyclegan", options={"model": out})

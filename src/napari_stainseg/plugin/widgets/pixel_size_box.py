@@ -2,13 +2,13 @@
 
 from qtpy.QtWidgets import QDoubleSpinBox
 
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.slides.slide import MPP_RANGE
 
 
 class PixelSizeBox(QDoubleSpinBox):
-    """A typed size is kept with the layer, for every dock. The layer itself stays where it is."""
+    """A typed size is kept in the workspace, for every dock. The layer itself stays where it is."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -21,6 +21,8 @@ class PixelSizeBox(QDoubleSpinBox):
         self.setSpecialValueText("unknown")
         self.valueChanged.connect(self._on_typed)
         session.image_changed.connect(self.refresh)
+        session.pixel_size_changed.connect(self._on_changed_elsewhere)
+        self._is_typing = False
 
     def refresh(self) -> None:
         """Show the chosen image's size."""
@@ -28,10 +30,6 @@ class PixelSizeBox(QDoubleSpinBox):
         self.blockSignals(True)
         self.setValue(0 if image is None else self._session.mpp(image) or 0)
         self.blockSignals(False)
-
-    def showEvent(self, event: object) -> None:
-        """Catch up with what was typed in another dock."""
-        self.refresh()
 
     def require(self) -> float:
         """Return the chosen image's size. If it is unknown, ask for it, ready for typing."""
@@ -42,5 +40,15 @@ class PixelSizeBox(QDoubleSpinBox):
         return self._session.require_mpp(image)
 
     def _on_typed(self, mpp: float) -> None:
-        if self._session.image is not None:
-            self._session.image.metadata[layers.MPP_KEY] = mpp
+        if (image := self._session.image) is not None:
+            self._is_typing = True
+            self._session.workspace.type_pixel_size(bindings.state_of(image), mpp)
+            self._is_typing = False
+
+    def _on_changed_elsewhere(self) -> None:
+        if not self._is_typing:
+            self.refresh()
+
+    def showEvent(self, event: object) -> None:
+        """Catch up with the layer's own scale, which the user can change in napari."""
+        self.refresh()

@@ -7,7 +7,7 @@ from napari.layers import Image
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_stainseg.core.files import check_not_an_input
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.widgets.controls import file_filter
 from napari_stainseg.plugin.widgets.session import Session
 
@@ -30,7 +30,7 @@ class Saver:
         """Offer the first suffix, accept any, and call `write(path, overwrite=, progress=)`."""
         session = self._session
         session.require_idle(self.job)
-        suggested = str(session.folder / (stem + suffixes[0]))
+        suggested = str(session.workspace.folder / (stem + suffixes[0]))
         name, _ = QFileDialog.getSaveFileName(
             self._parent, "Save", suggested, file_filter(title, suffixes[:1])
         )
@@ -39,9 +39,11 @@ class Saver:
         # The dialog asked before replacing the name that was typed, and no other.
         confirmed = name.lower().endswith(suffixes)
         path = Path(name if confirmed else name + suffixes[0])
-        opened = (layers.path_of(each) for each in session.viewer.layers if isinstance(each, Image))
+        opened = (
+            bindings.path_of(each) for each in session.viewer.layers if isinstance(each, Image)
+        )
         check_not_an_input(path, *filter(None, opened))
-        session.folder = path.parent
+        session.workspace.folder = path.parent
 
         def report(_: object) -> None:
             session.say(f"Wrote {path.name} in {path.parent}")

@@ -1,29 +1,35 @@
-"""The state that a dock's parts share."""
+"""A dock's way to the workspace, and its own jobs and messages."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 from threading import Event
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from napari.components import ViewerModel
-from napari.layers import Image, Labels
+from napari.layers import Image, Labels, Layer
+from psygnal import SignalInstance
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_stainseg.core.errors import OptionError, PixelSizeError
 from napari_stainseg.core.region import Region
-from napari_stainseg.normalization.reference import Reference
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.widgets.jobs import Job, explain
-from napari_stainseg.slides.profile import slide_key
-from napari_stainseg.slides.slide import Slide, plausible_mpp
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workflows.evaluation import PlacedTruth
 from napari_stainseg.workflows.recipe import Recipe
-from napari_stainseg.workspace.gallery import Entry
 
 
 class Session(QObject):
-    """The viewer, the chosen image, the recipe, and the running jobs.
+    """What a dock's parts share. All that outlasts the dock is in its `workspace`.
+
+    The workspace's events are passed on as Qt's signals, which end with the dock.
+
+    Parameters
+    ----------
+    viewer, parent
+        The viewer and the dock.
+    accepts
+        Tells the images that the dock can work on. It follows the workspace's slide among those.
 
     Signals
     -------
@@ -38,6 +44,7 @@ class Session(QObject):
     """
 
     image_changed = Signal()
+    pixel_size_changed = Signal()
     recipe_changed = Signal()
     recipe_loaded = Signal()
     truth_changed = Signal()
@@ -45,22 +52,36 @@ class Session(QObject):
     said = Signal(str, bool)
     layers_needed = Signal()
 
-    def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
+    def __init__(
+        self, viewer: ViewerModel, parent: QObject, accepts: Callable[[Layer], bool]
+    ) -> None:
         super().__init__(parent)
         # napari's proxy would wrap our own objects too, as their modules' names start like its
         # own, and it hides which layer is which.
         self.viewer = getattr(viewer, "__wrapped__", viewer)
+        self.workspace, self._accepts = bindings.workspace_of(self.viewer), accepts
         self.image: Image | None = None
         self.truth: Labels | None = None
-        self.recipe = Recipe()
-        self.references: list[Entry] = []
-        self.device, self.folder = "auto", Path()
         self.shown_instead: Callable[[], Region] | None = None
         self.jobs: list[Job] = []
-        self._slides: WeakKeyDictionary[Image, Slide] = WeakKeyDictionary()
         # The viewer and its layers outlive a closed dock, and still call it.
-        self.closed = closed = Event()
-        parent.destroyed.connect(lambda: closed.set())
+        self.closed = Event()
+        relays = {
+            self.workspace.slide_changed: self._on_slide_changed,
+            self.workspace.pixel_size_changed: self.pixel_size_changed.emit,
+            self.workspace.recipe_changed: self.recipe_changed.emit,
+            self.workspace.recipe_loaded: self.recipe_loaded.emit,
+        }
+        endings = [self.closed.set, *(_relay(*pair) for pair in relays.items())]
+        parent.destroyed.connect(lambda: [end() for end in endings])
+        self.viewer.layers.events.inserted.connect(self._list_slides)
+        self.viewer.layers.events.removed.connect(self._list_slides)
+        self._list_slides()
+
+    @property
+    def recipe(self) -> Recipe:
+        """The workspace's recipe."""
+        return self.workspace.recipe
 
     def new_job(self, title: str) -> Job:
         """Make a job whose progress and errors the dock shows."""
@@ -115,38 +136,46 @@ class Session(QObject):
 
     def edit_recipe(self, **changes: object) -> None:
         """Replace some of the recipe's fields."""
-        self.recipe = self.recipe.replace(**changes)
-        self.recipe_changed.emit()
-
-    def load_recipe(self, recipe: Recipe) -> None:
-        """Replace the recipe."""
-        self.recipe = recipe
-        self.recipe_loaded.emit()
-        self.recipe_changed.emit()
-
-    def use_references(self, entries: list[Entry]) -> None:
-        """Make the recipe's reference from the entries that are switched on."""
-        self.references = used = [entry for entry in entries if entry.used]
-        parts, weights = [each.reference for each in used], [each.weight for each in used]
-        self.edit_recipe(reference=Reference(parts, weights))
+        self.workspace.edit_recipe(**changes)
 
     def choose_image(self, image: Image | None) -> None:
-        """Work on another layer."""
+        """Work on another layer, as every other dock that can then does."""
+        if image is not self.image:
+            self._take(image)
+        if image is not None:
+            self.workspace.choose(bindings.state_of(image))
+
+    def current_image(self) -> Image | None:
+        """Return the layer of the workspace's slide, if this dock can work on it."""
+        images = filter(self._accepts, self.viewer.layers)
+        current = self.workspace.current
+        return next((each for each in images if bindings.state_of(each) is current), None)
+
+    def _on_slide_changed(self) -> None:
+        image = self.current_image()
+        if image is not None and image is not self.image:
+            self._take(image)
+
+    def _take(self, image: Image | None) -> None:
         self.image = image
+        if image is not None:
+            image.events.data.connect(self._on_pixels_replaced)
         self.image_changed.emit()
 
-    def is_on_image(self, layer: Labels) -> bool:
+    def _list_slides(self) -> None:
+        images = filter(bindings.is_flat_image, self.viewer.layers)
+        self.workspace.set_slides(map(bindings.state_of, images))
+
+    def is_on_image(self, layer: Layer) -> bool:
         """Tell a layer that is not known to be of another image than the chosen one."""
-        if self.image is None:
+        if self.image is None or not bindings.is_nuclei(layer):
             return True
-        if owner := layer.metadata.get(layers.OWNER_KEY):
-            return owner == layers.owned_by(self.image)[layers.OWNER_KEY]
-        stored = layer.metadata.get(layers.LABELS_KEY)
-        if not (key := stored and stored.provenance.get("slide")):
-            return True
-        images = filter(layers.is_rgb_image, self.viewer.layers)
-        owners = [image for image in images if slide_key(self.slide(image)) == key]
-        return not owners or self.image in owners
+        if owner := bindings.nuclei_binding(layer).owner:
+            return owner == bindings.state_of(self.image).key
+        result = bindings.result_of(layer)
+        made = result.found.provenance if result else None
+        slide = self.workspace.slide_with(made.slide) if made else None
+        return slide is None or slide.fingerprint == self.slide(self.image).fingerprint
 
     def require_image(self) -> Image:
         """Return the chosen image, or say how to get one."""
@@ -161,14 +190,11 @@ class Session(QObject):
 
     def slide(self, image: Image) -> Slide:
         """Return a layer's slide, always the same one, so that its colors are sampled once."""
-        if image not in self._slides:
-            self._slides[image] = layers.slide_of(image)
-            image.events.data.connect(self._on_pixels_replaced)
-        return self._slides[image]
+        return bindings.state_of(image).slide
 
     def _on_pixels_replaced(self, event: Any) -> None:
-        self._slides.pop(event.source, None)
-        if event.source is self.image:
+        bindings.forget_pixels(event.source)
+        if event.source is self.image and not self.closed.is_set():
             self.image_changed.emit()
 
     def choose_truth(self, truth: Labels | None) -> None:
@@ -184,7 +210,7 @@ class Session(QObject):
 
     def mpp(self, image: Image) -> float | None:
         """Return the pixel size that the user typed for a layer, else its own."""
-        return plausible_mpp(image.metadata.get(layers.MPP_KEY)) or layers.pixel_size(image)
+        return bindings.state_of(image).typed_mpp or layers.pixel_size(image)
 
     def require_mpp(self, image: Image) -> float:
         """Return the pixel size, or ask for it."""
@@ -194,3 +220,13 @@ class Session(QObject):
                 "(about 0.25 µm for a 40× scan, 0.5 µm for 20×), then try again."
             )
         return mpp
+
+
+def _relay(source: SignalInstance, receive: Callable[[], object]) -> Callable[[], object]:
+    """Connect to one of the workspace's signals, and return what disconnects again."""
+
+    def relay() -> None:
+        receive()
+
+    source.connect(relay)
+    return partial(source.disconnect, relay)

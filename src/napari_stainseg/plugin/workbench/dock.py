@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from napari.components import ViewerModel
 from napari.layers import Layer
@@ -12,15 +11,13 @@ from qtpy.QtWidgets import QTabWidget, QWidget
 from napari_stainseg.core.errors import StainSegError
 from napari_stainseg.core.files import is_zarr
 from napari_stainseg.core.progress import Progress
-from napari_stainseg.nuclei.label_image import READABLE_SUFFIXES
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.exchange.formats import READABLE_SUFFIXES
+from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.bridge.layer_data import LayerData
 from napari_stainseg.plugin.reader import laid_over, read_layer, scan_origin_of
 from napari_stainseg.plugin.widgets.controls import (
-    LayerChooser,
     action_button,
     ask_to_open,
-    row,
     scrolling,
 )
 from napari_stainseg.plugin.widgets.dock import Dock
@@ -28,23 +25,19 @@ from napari_stainseg.plugin.workbench.export_tab import ExportTab
 from napari_stainseg.plugin.workbench.normalize.tab import NormalizeTab
 from napari_stainseg.plugin.workbench.references.tab import ReferencesTab
 from napari_stainseg.plugin.workbench.segment.tab import SegmentTab
-from napari_stainseg.slides.opening import SLIDE_SUFFIXES
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 
 _TITLES = ("References", "Normalize", "Segment", "Export")
-_LAST_CHOICES: WeakKeyDictionary[ViewerModel, Any] = WeakKeyDictionary()
 
 
 class Workbench(Dock):
     """Choose an image, then go through References, Normalize, Segment and Export."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+        super().__init__(napari_viewer, bindings.is_rgb_image, "The RGB layer to work on")
         session, self._viewer = self.session, self.session.viewer
         self.open_job = session.new_job("Opening")
 
-        self.image = LayerChooser(
-            self._viewer, layers.is_rgb_image, tooltip="The RGB layer to work on", empty="None open"
-        )
         self.open_button = action_button(session, "Open…", "Open slides or pictures", self._ask)
         self.references, self.normalize = ReferencesTab(session), NormalizeTab(session)
         self.segment, self.export = SegmentTab(session), ExportTab(session)
@@ -53,34 +46,19 @@ class Workbench(Dock):
         self._pages = [self.references, self.normalize, self.segment, self.export]
         for page, title in zip(self._pages, _TITLES, strict=True):
             self.tabs.addTab(scrolling(page), title)
-        self.lay_out(self.tabs, row("Image", self.image, self.open_button, stretch=self.image))
 
         self.tabs.currentChanged.connect(self._on_tab_changed)
-        self.image.chosen.connect(session.choose_image)
         self.image.activated.connect(self._uncover_image)
         self.segment.nuclei.chosen.connect(self.export.follow)
-        self._take_over()
-        session.choose_image(self.image.layer)
+        self.lay_out(self.tabs, self.open_button)
         if self.image.layer is None:
             session.say("Open a slide, or try File > Open Sample > StainSeg.")
         session.image_changed.connect(lambda: session.say(""))
 
-    def _take_over(self) -> None:
-        """Go on from where this viewer's last Workbench was closed."""
-        session, gallery, viewer = self.session, self.references.gallery, self._viewer
-        if viewer in _LAST_CHOICES:
-            recipe, entries = _LAST_CHOICES[viewer]
-            session.load_recipe(recipe)
-            gallery.add(entries, replace=True)
-        session.recipe_changed.connect(self._remember)
-
-    def _remember(self) -> None:
-        _LAST_CHOICES[self._viewer] = self.session.recipe, self.references.gallery.entries
-
     def _uncover_image(self) -> None:
         """Hide the other slides and their nuclei, which lie at the same place."""
         for layer in self._viewer.layers:
-            if layers.is_rgb_image(layer):
+            if bindings.is_rgb_image(layer):
                 layer.visible = layer is self.image.layer
             elif not self.session.is_on_image(layer):
                 layer.visible = False

@@ -1,17 +1,16 @@
 """The Export tab: masks and the recipe."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from napari.layers import Labels
 from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_stainseg.core.errors import OptionError
-from napari_stainseg.nuclei.label_image import WRITABLE_SUFFIXES
-from napari_stainseg.plugin.bridge import layers, masks
+from napari_stainseg.core.progress import Progress
+from napari_stainseg.exchange.formats import NUCLEI_FORMATS, WRITABLE_SUFFIXES
+from napari_stainseg.plugin.bridge import bindings, masks
 from napari_stainseg.plugin.widgets.controls import (
     LayerChooser,
     action_button,
@@ -23,21 +22,11 @@ from napari_stainseg.plugin.widgets.controls import (
 )
 from napari_stainseg.plugin.widgets.saving import Saver
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.slides.profile import slide_key
 from napari_stainseg.slides.pyramids import IMAGE_SUFFIXES
 from napari_stainseg.workflows.batch import run_command
 from napari_stainseg.workflows.recipe import Recipe
 
-_FORMATS = {
-    "QuPath GeoJSON": (".geojson", "Outlines in the slide's own coordinates, for QuPath."),
-    "TIFF": (".tif", "One number per nucleus, at full resolution, in 32 bits."),
-    "PNG": (".png", "One number per nucleus, in 16 bits. Picture viewers show it nearly black."),
-    "OME-TIFF": (".ome.tif", "The same as a pyramid, for whole slides."),
-    "OME-Zarr": (".ome.zarr", "The same as a pyramid in a folder, for whole slides."),
-    "ImageScope XML": (".xml", "Outlines for ImageScope, in which it has not been tested."),
-    "CSV table": (".csv", "Each nucleus's place, size, shape and stain."),
-    "Parquet table": (".parquet", "Each nucleus's place, size, shape and stain."),
-}
+_FORMATS = {each.title: each for each in NUCLEI_FORMATS}
 
 
 class ExportTab(QWidget):
@@ -50,15 +39,15 @@ class ExportTab(QWidget):
         self._saved: tuple[Recipe, Path] | None = None
         self.mask = LayerChooser(
             session.viewer,
-            layers.is_mask,
+            bindings.is_mask,
             tooltip="The Labels layer to write",
             empty="Segment a view first",
-            preferred=layers.is_result,
+            preferred=bindings.is_result,
         )
         self.format = narrow_combo("The kind of file to write")
         explanation = text_label()
         self.format.currentTextChanged.connect(
-            lambda title: explanation.setText(_FORMATS[title][1])
+            lambda title: explanation.setText(_FORMATS[title].summary)
         )
         self.format.addItems(list(_FORMATS))
         button = partial(action_button, session)
@@ -103,7 +92,7 @@ class ExportTab(QWidget):
             raise OptionError("There is no mask to export yet. Segment a view first.")
         title = self.format.currentText()
         write = self._writer(self.mask.layer)
-        self._saver.ask(title, "nuclei", (_FORMATS[title][0], *WRITABLE_SUFFIXES), write)
+        self._saver.ask(title, "nuclei", (_FORMATS[title].suffixes[0], *WRITABLE_SUFFIXES), write)
 
     def _ask_for_recipe(self, then: Callable[[], None] = lambda: None) -> None:
         recipe = self._session.recipe
@@ -130,7 +119,7 @@ class ExportTab(QWidget):
             self.load_job.start(read, partial(self._adopt, path))
 
     def _adopt(self, path: Path, recipe: Recipe) -> None:
-        self._session.load_recipe(recipe)
+        self._session.workspace.load_recipe(recipe)
         self._saved = self._session.recipe, path
         self._session.say(f"Loaded {path.name}.")
 
@@ -139,8 +128,8 @@ class ExportTab(QWidget):
         if not self._saved or self._saved[0] != session.recipe or not self._saved[1].exists():
             self._ask_for_recipe(self._copy_command)
             return
-        path = None if image is None else layers.path_of(image)
-        typed = None if image is None else image.metadata.get(layers.MPP_KEY)
+        path = None if image is None else bindings.path_of(image)
+        typed = None if image is None else bindings.state_of(image).typed_mpp
         QApplication.clipboard().setText(command := run_command(self._saved[1], path, typed))
         session.say(f"Copied. A folder can take the slide's place:\n{command}")
 
@@ -153,14 +142,18 @@ class ExportTab(QWidget):
 
     def _writer(self, mask: Labels) -> Callable[..., None]:
         """Capture the layer as it is now, with its place on the slide."""
-        session, image = self._session, self._session.image
-        labels = masks.own_labels(mask.data, mask.metadata, mask.multiscale)
-        labels = labels or masks.on_image(session, mask, session.require_image())
-        slide = None if image is None else session.slide(image)
+        session = self._session
+        if tissue := bindings.binding_in(mask.metadata, bindings.TissueBinding):
+            return tissue.as_painted(mask.data).save
+        if not bindings.is_result(mask):
+            return masks.on_image(session, mask, session.require_image()).save
+        nuclei = masks.current_nuclei(mask)
 
-        def write(path: Path, **settings: Any) -> None:
-            # A table has intensities only where the image is known to be the one segmented.
-            is_its = slide and labels.provenance.get("slide") == slide_key(slide)
-            (replace(labels, slide=slide) if is_its else labels).save(path, **settings)
+        def write(path: Path, *, overwrite: bool, progress: Progress) -> None:
+            # Stains are measured only in an image that is known to be the one segmented.
+            made = nuclei.provenance
+            slide = session.workspace.slide_with(made.slide) if made else None
+            measurable = nuclei.on(slide) if slide else nuclei
+            measurable.save(path, overwrite=overwrite, progress=progress)
 
         return write

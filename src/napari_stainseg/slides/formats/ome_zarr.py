@@ -1,5 +1,6 @@
 """OME-Zarr: reading versions 0.4 and 0.5, and writing 0.4, which the most tools open."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -125,13 +126,13 @@ def write_zarr(
         scheduler.map(partial(_copy, plane, array), plane.blocks(2 * BLOCK), share)
         step = 2 ** len(levels)
         # Labels keep the first pixel of each square, and images its mean.
-        shift = (step - 1) / 2 * is_rgb
+        shift = (step - 1) / 2 if is_rgb else 0
         scale, corner = np.multiply(
             [[step, step], [top + shift, left + shift]], mpp or 1.0
         ).tolist()
         steps = [
-            {"type": "scale", "scale": [1.0] * is_rgb + scale},
-            {"type": "translation", "translation": [0.0] * is_rgb + corner},
+            {"type": "scale", "scale": [1.0, *scale] if is_rgb else scale},
+            {"type": "translation", "translation": [0.0, *corner] if is_rgb else corner},
         ]
         levels.append({"path": name, "coordinateTransformations": steps})
         if max(plane.shape[:2]) <= OVERVIEW_SIDE:
@@ -145,6 +146,31 @@ def write_zarr(
     kind = {"omero": {"channels": channels}} if is_rgb else {"image-label": {"version": "0.4"}}
     attributes: Any = {"multiscales": [pyramid | {"datasets": levels}], RECORD_KEY: record}
     group.attrs.update(attributes | kind)
+
+
+def own_record(path: Path) -> dict[str, Any]:
+    """Return the record of a store that we wrote; {} for any other."""
+    group: Any = zarr.open_group(path, mode="r")
+    return checked_record(group.attrs.get(RECORD_KEY, {}))
+
+
+def update_zarr(
+    path: Path, levels: Sequence[Plane], boxes: list[Region] | None, record: dict[str, Any]
+) -> None:
+    """Write some level-0 boxes of stored labels again, by default all, and then their record."""
+    group: Any = zarr.open_group(path, mode="r+")
+    names = [each["path"] for each in _metadata(group)["multiscales"][0]["datasets"]]
+    for level, (name, plane) in enumerate(zip(names, levels, strict=True)):
+        if boxes is None:
+            changed = [
+                *plane.blocks(BLOCK),
+                *ZarrPlane(group[name], ["y", "x"], path / name).blocks(BLOCK),
+            ]
+        else:
+            changed = [box.scaled(0.5**level) for box in boxes]
+        for block in plane.blocks_over(changed, BLOCK):
+            _copy(plane, group[name], block)
+    group.attrs[RECORD_KEY] = record
 
 
 def _copy(plane: Plane, array: zarr.Array[Any], block: Region) -> None:

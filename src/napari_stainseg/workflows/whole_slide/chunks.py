@@ -4,37 +4,34 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import shapely
 import torch
 from numpy.typing import NDArray
 
-from napari_stainseg.color.glass import estimate_white
-from napari_stainseg.core.files import atomic_write
-from napari_stainseg.core.progress import Progress, track
+from napari_stainseg.color.stains import StainSet
+from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
-from napari_stainseg.core.tasks import map_ahead
-from napari_stainseg.nuclei.polygons import holds
-from napari_stainseg.nuclei.runs import NO_RUNS, Runs, by_id, moments, runs_of, touching
+from napari_stainseg.nuclei.annotations import lie_in
+from napari_stainseg.nuclei.channels import Channels
+from napari_stainseg.nuclei.classes import UNCLASSIFIED, Classification
+from napari_stainseg.nuclei.morphometry import measure
+from napari_stainseg.nuclei.runs import NO_RUNS, Runs, by_id, clipped, moments, runs_of, touching
 from napari_stainseg.segmentation.segmenter import NUCLEUS_MARGIN, Segmenter
 from napari_stainseg.slides.slide import Slide
+from napari_stainseg.slides.tissue import (
+    Chunk,
+    darker_than_glass,
+    map_tissue,
+    skip_glass,
+    tissue_margin,
+)
+from napari_stainseg.workflows.whole_slide.chunk_file import ChunkFile
 
 MARGINS = (NUCLEUS_MARGIN, 4 * NUCLEUS_MARGIN)
 """Model pixels around a chunk. The wider is used where a nucleus outgrows the narrower."""
 OVERLAP = 4
 """Model pixels beyond a chunk in which it also claims nuclei, so that none falls between two."""
-
-_COARSEST_OVERVIEW_MPP = 17
-_MAX_OVERVIEW_PIXELS = 150_000_000
-_DARKER_THAN_GLASS = 12
-
-
-class Chunk(NamedTuple):
-    """A square of the slide, and the box in it that is not bare glass."""
-
-    cell: Region
-    tissue: Region
 
 
 def find_chunks(
@@ -46,84 +43,84 @@ def find_chunks(
         boxes = shapely.box(*np.transpose([(c.left, c.top, c.right, c.bottom) for c in cells]))
         touched = shapely.STRtree(boxes).query(outline, predicate="intersects")
         cells = [cells[index] for index in sorted(touched)]
-    level = min(slide.level_for(_COARSEST_OVERVIEW_MPP / mpp), slide.stored_levels - 1)
-    box = slide.on_level(region, level)
-    if not level or box.area > _MAX_OVERVIEW_PIXELS:
-        return [Chunk(cell, cell) for cell in cells]
-    marked, blocks = np.empty(box.shape, np.uint8), box.tiles(2048)
-    for block, pixels in zip(
-        blocks, map_ahead(slide.planes[level].read, track(blocks, progress)), strict=True
-    ):
-        marked[block.within(box)] = _not_glass(pixels)
-    chunks = []
-    for cell in cells:
-        under = slide.on_level(cell, level).grown(1) & box
-        left, top, width, height = cv2.boundingRect(marked[under.within(box)])
-        if width:
-            seen = Region(top, left, top + height, left + width).moved(under.top, under.left)
-            chunks.append(Chunk(cell, seen.grown(1).scaled(*slide.downsample(level)) & cell))
-    return [chunk for chunk in chunks if chunk.tissue.area]
+    return skip_glass(slide, region, cells, mpp, progress)
 
 
-def _not_glass(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Mark all that is a little darker than the glass: even one nucleus, in a coarse pixel."""
-    darkest = np.clip(estimate_white(pixels).astype(int) - _DARKER_THAN_GLASS, 0, 255)
-    return ~np.asarray(cv2.inRange(pixels, darkest, np.full(3, 255)), np.uint8)
+class ChunkSummary(NamedTuple):
+    """How many nuclei a chunk claims, and (n, 3) id, row and column of those near its edge."""
+
+    claimed: int
+    at_edge: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class ChunkWorker:
-    """Segments chunks into `folder`. A chunk whose file is there already is only looked up.
+    """Segments chunks into `folder`, each into a `ChunkFile`. One that is there is only looked up.
 
-    A file holds the runs of the nuclei whose centers are in the chunk, numbered from 1.
+    It also measures the nuclei and maps the tissue, since it alone holds the pixels.
     """
 
     slide: Slide
     segmenter: Segmenter
     region: Region
     outline: Any
+    stains: StainSet
     folder: Path
-    torch_threads: int | None
+    torch_threads: int | None = None
 
     def path(self, cell: Region) -> Path:
         """Return a chunk's file."""
         return self.folder / f"{cell.top}-{cell.left}.npz"
 
-    def __call__(self, chunk: Chunk) -> tuple[int, NDArray[np.float64]]:
-        """Return the count of a chunk's nuclei, and (id, row, column) of those at its edge."""
+    def __call__(self, chunk: Chunk) -> ChunkSummary:
+        """Segment a chunk, unless that is done."""
         path = self.path(chunk.cell)
         if not path.exists():
-            runs, centers = self._claimed(chunk)
-            with atomic_write(path, overwrite=True, sweep=False) as temporary:
-                np.savez(temporary, runs=runs, centers=centers)
-        with np.load(path, allow_pickle=False) as stored:
-            centers = stored["centers"]
+            self._work_on(chunk).save(path)
+        centers = ChunkFile.load(path).centers
         near_edge = np.flatnonzero(~_inside(centers, chunk.cell, -2 * self.overlap))
-        return len(centers), np.column_stack([near_edge + 1, centers[near_edge]])
+        return ChunkSummary(len(centers), np.column_stack([near_edge + 1, centers[near_edge]]))
 
     @property
     def overlap(self) -> float:
         """`OVERLAP` in the slide's pixels."""
         return float(OVERLAP / self.segmenter.zoom)
 
-    def _claimed(self, chunk: Chunk) -> tuple[Runs, NDArray[np.float64]]:
-        slide = self.slide.holding(
-            chunk.tissue.grown(int(2 * NUCLEUS_MARGIN / self.segmenter.zoom) + 8)
-        )
-        if not _not_glass(slide.read(chunk.tissue)).any():
-            return NO_RUNS, np.zeros((0, 2))
+    @property
+    def reach(self) -> int:
+        """How many of the slide's pixels a chunk's nuclei can reach beyond it."""
+        return int(MARGINS[-1] / self.segmenter.zoom) + 2
+
+    def _work_on(self, chunk: Chunk) -> ChunkFile:
+        mpp = self.segmenter.mpp
+        margin = max(int(2 * NUCLEUS_MARGIN / self.segmenter.zoom) + 8, tissue_margin(mpp))
+        slide = self.slide.holding(chunk.occupied.grown(margin))
+        runs, centers, classification, tissue = NO_RUNS, np.zeros((0, 2)), UNCLASSIFIED, None
+        if darker_than_glass(slide.read(chunk.occupied)).any():
+            runs, centers, classification = self._claimed(slide, chunk)
+            tissue = map_tissue(slide, chunk.occupied, mpp)
+        is_counted = lie_in(centers, self.region)
+        counted = clipped(runs[is_counted[runs[:, 0] - 1]], self.region)
+        rows = measure(counted, mpp, Channels(slide, self.stains))
+        return ChunkFile(runs, centers, rows, classification, tissue)
+
+    def _claimed(
+        self, slide: Slide, chunk: Chunk
+    ) -> tuple[Runs, NDArray[np.float64], Classification]:
+        """Return the nuclei that are this chunk's, numbered from 1, their centers and classes."""
         if self.torch_threads:
             torch.set_num_threads(self.torch_threads)
         for margin in MARGINS:
-            labels, box = self.segmenter.segment_around(slide, chunk.tissue, margin)
+            labels, box, classes = self.segmenter.segment_around(slide, chunk.occupied, margin)
             runs, ends = by_id(runs_of(labels, box.top, box.left))
             centers = moments(runs, ends)[1:3].T
             owners = np.repeat(np.arange(len(centers)), np.diff(ends))
             claimed = self._claims(chunk.cell, centers, owners[touching(runs, self.region)])
             if not claimed[owners[self._are_cut(runs, box)]].any():
                 break
+        classes = classes.renumbered(runs[ends[:-1], 0][claimed])
         runs[:, 0] = claimed.cumsum()[owners]
-        return runs[claimed[owners]], centers[claimed]
+        return runs[claimed[owners]], centers[claimed], classes
 
     def _claims(self, cell: Region, centers: NDArray[np.float64], shown: Any) -> NDArray[np.bool_]:
         # A nucleus that only reaches into the region belongs to the chunk that it is nearest to.
@@ -131,7 +128,7 @@ class ChunkWorker:
         nearest = centers.clip((region.top, region.left), (region.bottom, region.right))
         claimed = _inside(nearest, cell, self.overlap) & np.isin(np.arange(len(centers)), shown)
         if self.outline is not None:
-            claimed &= holds(self.outline, centers[:, 1], centers[:, 0])
+            claimed &= lie_in(centers, region, self.outline)
         return claimed
 
     def _are_cut(self, runs: Runs, box: Region) -> NDArray[np.bool_]:

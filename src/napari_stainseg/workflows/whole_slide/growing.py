@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.runs import NO_RUNS, Runs, painted, thinned
+from napari_stainseg.nuclei.runs import NO_RUNS, Runs, moved, painted, thinned
 from napari_stainseg.slides.planes import ArrayPlane, Plane
 from napari_stainseg.slides.slide import OVERVIEW_SIDE, Slide
-from napari_stainseg.workflows.whole_slide.chunks import MARGINS
+from napari_stainseg.workflows.whole_slide.chunk_file import read_runs
 from napari_stainseg.workflows.whole_slide.job import SlideJob
 
 _HELD_STEP = 8
@@ -23,7 +23,6 @@ class GrowingResult:
         self._worker, self.region = job.worker, job.worker.region
         self._waiting = {chunk.cell for chunk in job.chunks}
         self.done: list[Region] = []
-        self.reach = int(MARGINS[-1] / job.worker.segmenter.zoom) + 2
         self._held = np.zeros(_shape(self.region, _HELD_STEP), np.uint8)
         planes: list[Plane] = []
         while len(planes) < 2 or max(planes[-1].shape) > OVERVIEW_SIDE:
@@ -46,14 +45,14 @@ class GrowingResult:
 
     def own_frame(self, cell: Region) -> Region:
         """Return all that a chunk's nuclei can reach, from the region's corner."""
-        return cell.grown(self.reach).moved(-self.region.top, -self.region.left)
+        return cell.grown(self._worker.reach).moved(-self.region.top, -self.region.left)
 
     def runs(self, cell: Region) -> Runs:
         """Return a chunk's nuclei, from the region's corner. The job deletes them as it ends."""
-        with suppress(OSError), np.load(self._worker.path(cell), allow_pickle=False) as stored:
-            runs = stored["runs"] - (0, self.region.top, self.region.left, self.region.left)
+        with suppress(OSError):
+            runs = moved(read_runs(self._worker.path(cell)), -self.region.top, -self.region.left)
             runs[:, 0] = runs[:, 0] % 255 + 1
-            return runs.astype(np.int32)
+            return runs
         return NO_RUNS
 
 

@@ -1,43 +1,48 @@
 """Segmenting a whole slide, or any part of one, in chunks on dask. It resumes after a kill."""
 
 import dataclasses
-import hashlib
-import json
 import shutil
 import time
 from dataclasses import astuple, dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
 import torch
 
+from napari_stainseg.color.stains import StainSet
 from napari_stainseg.core.errors import FileError, OutputExistsError
 from napari_stainseg.core.files import PathLike, atomic_write, writing
 from napari_stainseg.core.progress import Progress, portion, silent
-from napari_stainseg.core.region import Region
+from napari_stainseg.core.records import digest_of
+from napari_stainseg.core.region import Region, square_mm
 from napari_stainseg.core.tasks import Scheduler, core_count
 from napari_stainseg.exchange.areas import as_area
-from napari_stainseg.nuclei.label_image import LabelImage, check_labels_path
+from napari_stainseg.exchange.formats import check_labels_path, save_nuclei
+from napari_stainseg.exchange.labels import reopened
+from napari_stainseg.nuclei.journal import Journal
+from napari_stainseg.nuclei.journal_files import saved_slide_journal
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.nuclei.provenance import Provenance
 from napari_stainseg.segmentation.pipeline import checked_chunk, pixel_size
 from napari_stainseg.segmentation.segmenter import NUCLEUS_MARGIN, Segmenter
 from napari_stainseg.slides.opening import as_slide
-from napari_stainseg.slides.profile import slide_key
-from napari_stainseg.slides.sampling import read_patches
+from napari_stainseg.slides.sampling import read_patches, stains_of
 from napari_stainseg.slides.slide import Slide
+from napari_stainseg.slides.tissue import Chunk
 from napari_stainseg.version import __version__
-from napari_stainseg.workflows.recipe import Recipe
-from napari_stainseg.workflows.whole_slide.chunks import Chunk, ChunkWorker, find_chunks
-from napari_stainseg.workflows.whole_slide.stitching import StitchedPlane
+from napari_stainseg.workflows.whole_slide import chunk_file
+from napari_stainseg.workflows.whole_slide.chunks import ChunkWorker, find_chunks
+from napari_stainseg.workflows.whole_slide.stitching import stitch
+
+if TYPE_CHECKING:
+    from napari_stainseg.workflows.recipe import Recipe
 
 _CHUNK = 1792
 """In model pixels. Larger ones waste less on margins, and hold more in memory."""
 _PROBE = 768
 _NUCLEUS_MICRONS = 32
-_MAX_HASHED_PIXELS = 64_000_000
-_BYTES_PER_PIXEL = 0.5
-"""Of dense tissue: the chunks' files while the job runs, and the labels."""
+_BYTES_PER_PIXEL = 0.8
+"""Of dense tissue: the chunks' files while the job runs, the labels and the table."""
 
 
 class Estimate(NamedTuple):
@@ -56,25 +61,25 @@ class Estimate(NamedTuple):
         return f"{self.tissue_mm2:,.1f} mm² to segment: {needs}"
 
 
-class SlideResult(NamedTuple):
-    """A finished job's file, its nuclei, and the area that was looked at, glass included."""
+def searched_area(area: Any, slide: Slide, mpp: float) -> tuple[Region, Any]:
+    """Return the box that a job on a `Region`, an outline or a file covers, and any outline."""
+    box, outline = as_area(area, slide)
+    if outline is not None:  # nuclei centered inside it are kept whole
+        box = slide.clip(box.grown(round(_NUCLEUS_MICRONS / mpp)))
+    return box, outline
 
-    path: Path
-    count: int  # type: ignore[assignment]
-    area_mm2: float
 
-
-def job_identity(recipe: Recipe, slide: Slide, area: Any, mpp: float) -> str:
-    """Digest all that decides a result. The slide goes by its pixels, never by its name."""
-    region, outline = as_area(area, slide)
-    facts = recipe.shareable(), slide.shape, astuple(region), outline and outline.wkb_hex, mpp
-    digest = hashlib.sha256(json.dumps(facts).encode())
-    coarsest = slide.planes[slide.stored_levels - 1]
-    is_cheap = slide.in_memory or Region.covering(coarsest.shape).area <= _MAX_HASHED_PIXELS
-    overview = map(coarsest.read, coarsest.blocks(2048) if is_cheap else [])
-    for pixels in chain(read_patches(slide).pixels.values(), overview):
-        digest.update(np.ascontiguousarray(pixels).data)
-    return digest.hexdigest()
+def job_identity(
+    deciding: dict[str, Any],
+    fingerprint: str,
+    area: tuple[Region, Any],
+    mpp: float | None,
+    stains: StainSet,
+) -> str:
+    """Digest all that decides a result: the recipe's `deciding_fields`, the slide and the rest."""
+    box, outline = area
+    shape = None if outline is None else outline.wkb_hex
+    return digest_of([deciding, fingerprint, astuple(box), shape, mpp, stains.title])
 
 
 @dataclass(frozen=True)
@@ -82,38 +87,51 @@ class SlideJob:
     """A planned job, which has written nothing yet. `Recipe.plan` makes one.
 
     Finished chunks are kept in a hidden folder beside `out` until the result is complete.
+
+    Attributes
+    ----------
+    identity
+        The `job_identity`, which two jobs share only if they give the same nuclei.
+    side
+        The side of a chunk, in the slide's pixels.
+    journal
+        The corrections to apply to the result, if any.
     """
 
     worker: ChunkWorker
     chunks: list[Chunk]
     out: Path
-    provenance: dict[str, Any]
-    layout: str
+    provenance: Provenance
+    identity: str
+    side: int
+    journal: Journal | None
     overwrite: bool
 
     @classmethod
     def plan(
         cls,
-        recipe: Recipe,
+        recipe: "Recipe",
         source: Any,
         out: PathLike,
         region: Any = None,
         *,
         mpp: float | None = None,
+        stains: StainSet | str | None = None,
+        corrections: bool = False,
         device: str = "auto",
         chunk: int | None = None,
         overwrite: bool = False,
         progress: Progress = silent,
     ) -> Self:
         """Check all that can be checked, fit the recipe to the slide, and find its tissue."""
-        check_labels_path(out := Path(out).absolute(), overwrite=overwrite)
-        slide = as_slide(source)
-        box, outline = as_area(region, slide)
+        out, slide = Path(out).absolute(), as_slide(source)
+        journal = saved_slide_journal(slide) if corrections else None
+        check_labels_path(out, overwrite=overwrite, journal=journal)
         mpp, chunk = pixel_size(slide, mpp), checked_chunk(chunk)
-        if outline is not None:  # nuclei centered inside it are kept whole
-            box = slide.clip(box.grown(round(_NUCLEUS_MICRONS / mpp)))
+        box, outline = searched_area(region, slide, mpp)
         recipe.check_model()
         read_patches(slide, progress=portion(progress, 0, 0.4))
+        stains = stains_of(slide, stains)
         segmenter = Segmenter.fit(
             slide,
             mpp,
@@ -127,19 +145,21 @@ class SlideJob:
         window = int(min(side * float(segmenter.zoom), 4096)) + 3 * NUCLEUS_MARGIN
         segmenter = dataclasses.replace(segmenter, window=window)
         chunks = find_chunks(slide, box, outline, side, mpp, portion(progress, 0.6, 1))
-        provenance = {
-            "recipe": recipe.shareable(),
-            "transform": segmenter.transform and segmenter.transform.model_dump(mode="json"),
-            "slide": slide_key(slide),
-            "job": job_identity(recipe, slide, box if outline is None else outline, mpp),
-        }
-        worker = ChunkWorker(slide, segmenter, box, outline, out, None)
-        layout = f"{provenance['job']} {side} {__version__}"
-        return cls(worker, chunks, out, provenance, layout, overwrite).into(out)
+        provenance = Provenance(
+            recipe=recipe.shareable(),
+            transform=segmenter.transform,
+            slide=slide.fingerprint,
+            stains=stains,
+        )
+        deciding = recipe.deciding_fields(with_colors=recipe.model_sees_normalized())
+        identity = job_identity(deciding, slide.fingerprint, (box, outline), mpp, stains)
+        worker = ChunkWorker(slide, segmenter, box, outline, stains, out)
+        return cls(worker, chunks, out, provenance, identity, side, journal, overwrite).into(out)
 
     def into(self, out: Path) -> Self:
         """Return the same job with another file to write."""
-        check_labels_path(out := out.absolute(), overwrite=self.overwrite)
+        out = out.absolute()
+        check_labels_path(out, overwrite=self.overwrite, journal=self.journal)
         worker = dataclasses.replace(self.worker, folder=out.with_name(f".{out.name}.chunks"))
         job = dataclasses.replace(self, worker=worker, out=out)
         if job._holds_other_work and not self.overwrite:
@@ -154,13 +174,17 @@ class SlideJob:
         return self.worker.folder / "job.txt"
 
     @property
+    def _layout(self) -> str:
+        return f"{self.identity} {self.side} {__version__} {chunk_file.VERSION}"
+
+    @property
     def _holds_other_work(self) -> bool:
-        return self._stamp.exists() and self._stamp.read_text() != self.layout
+        return self._stamp.exists() and self._stamp.read_text() != self._layout
 
     def _remaining(self) -> list[Region]:
         afresh = self._holds_other_work
         return [
-            each.tissue
+            each.occupied
             for each in self.chunks
             if afresh or not self.worker.path(each.cell).exists()
         ]
@@ -171,10 +195,8 @@ class SlideJob:
         if not boxes:
             return Estimate(0, 0, 0)
         side, margin = int(_PROBE / segmenter.zoom), int(1.5 * NUCLEUS_MARGIN / segmenter.zoom)
-        probe, bounds = (
-            max(boxes, key=lambda box: box.area).tiles(side)[0],
-            self.worker.slide.bounds,
-        )
+        probe = max(boxes, key=lambda box: box.area).tiles(side)[0]
+        bounds = self.worker.slide.bounds
         for _ in range(2):  # the first run sets the network up
             started = time.perf_counter()
             segmenter.segment_around(self.worker.slide, probe, NUCLEUS_MARGIN)
@@ -182,7 +204,7 @@ class SlideJob:
         pixels = sum(box.area for box in boxes)
         seconds = sum((box.grown(margin) & bounds).area for box in boxes) / rate
         disk = pixels * float(segmenter.zoom) * _BYTES_PER_PIXEL
-        return Estimate(pixels * (segmenter.mpp / 1000) ** 2, seconds, int(disk))
+        return Estimate(square_mm(pixels, segmenter.mpp), seconds, int(disk))
 
     def run(
         self,
@@ -190,11 +212,27 @@ class SlideJob:
         scheduler: str | None = None,
         workers: int | None = None,
         progress: Progress = silent,
-    ) -> SlideResult:
+    ) -> Nuclei:
         """Segment the chunks that are left, and write the result.
 
-        `scheduler` is a dask scheduler's address; without one, `workers` local threads run it.
-        Raising from `progress` cancels it, and keeps the finished chunks.
+        Parameters
+        ----------
+        scheduler, workers
+            A dask scheduler's address; or, without one, the number of local threads.
+        progress
+            Receives the finished fraction. Raising from it cancels, and keeps the finished chunks.
+
+        Returns
+        -------
+        Nuclei
+            As they were written, with the file as their `path`.
+
+        Raises
+        ------
+        ClusterError
+            If the cluster cannot be reached, or has no workers.
+        FileError
+            If the result cannot be written.
         """
         where = Scheduler(scheduler, workers)
         self._prepare_folder()
@@ -208,27 +246,20 @@ class SlideJob:
             torch.set_num_threads(threads_before)
         if not all(worker.path(chunk.cell).exists() for chunk in self.chunks):
             raise FileError(f"The workers must share {self.out.parent} with this computer.")
-        plane, slide, mpp = (
-            StitchedPlane(worker, self.chunks, found),
-            worker.slide,
-            worker.segmenter.mpp,
-        )
-        pixels = worker.region.area if worker.outline is None else worker.outline.area
-        result = SlideResult(self.out, plane.count, pixels * (mpp / 1000) ** 2)
-        provenance = self.provenance | {"count": result.count, "area_mm2": result.area_mm2}
-        provenance["highest_id"] = result.count
-        LabelImage([plane], worker.region, mpp, slide.scan_origin, provenance, slide).save(
+        written = save_nuclei(
+            dataclasses.replace(stitch(worker, self.chunks, found), provenance=self.provenance),
             self.out,
+            journal=self.journal,
             overwrite=self.overwrite,
             scheduler=where,
             progress=portion(progress, 0.92, 1),
         )
         shutil.rmtree(worker.folder, ignore_errors=True)
-        return result
+        return reopened(written, self.out)
 
     def _prepare_folder(self) -> None:
         with writing(self.out):
             if self._holds_other_work or not self._stamp.exists():
                 shutil.rmtree(self.worker.folder, ignore_errors=True)
                 with atomic_write(self._stamp) as temporary:
-                    temporary.write_text(self.layout)
+                    temporary.write_text(self._layout)

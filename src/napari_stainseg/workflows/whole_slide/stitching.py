@@ -1,6 +1,8 @@
-"""Joining chunks' nuclei into one plane of labels, with one owner and one id each."""
+"""Joining chunks into one result, in which each nucleus has one owner and one id."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,65 +10,127 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from napari_stainseg.color.palette import Color
 from napari_stainseg.core.errors import TooLargeError
 from napari_stainseg.core.pixels import Labels
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.runs import NO_RUNS, painted
+from napari_stainseg.nuclei.classes import Classification
+from napari_stainseg.nuclei.morphometry import Columns, chosen_rows
+from napari_stainseg.nuclei.nuclei import Nuclei, Tally
+from napari_stainseg.nuclei.runs import NO_IDS, NO_RUNS, Ids, painted
 from napari_stainseg.slides.planes import Plane
-from napari_stainseg.workflows.whole_slide.chunks import MARGINS, Chunk, ChunkWorker
+from napari_stainseg.slides.tissue import Chunk, TissueMap
+from napari_stainseg.workflows.whole_slide.chunk_file import ChunkFile, read_runs
+from napari_stainseg.workflows.whole_slide.chunks import ChunkSummary, ChunkWorker
 
 
 class _Piece(NamedTuple):
+    """A chunk's file, all that its nuclei can reach, and how its own ids become the result's."""
+
     path: Path
     reach: Region
-    first_id: int
+    claimed: int
+    ids_before: int
     given_up: NDArray[np.int64]
 
+    def new_ids(self) -> Ids:
+        """Return the result's id for each of the chunk's own, or 0 where it is another chunk's."""
+        owned = np.ones(self.claimed + 1, bool)
+        owned[[0, *self.given_up]] = False
+        return np.where(owned, self.ids_before + owned.cumsum(), 0).astype(np.int32)
 
-class StitchedPlane(Plane):
-    """The job's region, painted from its chunks' files. Ids run from 1 to `count`."""
+
+def stitch(worker: ChunkWorker, chunks: Sequence[Chunk], found: Sequence[ChunkSummary]) -> Nuclei:
+    """Return a job's nuclei, read from its chunks' files as they are needed.
+
+    Parameters
+    ----------
+    worker, chunks
+        The job.
+    found
+        What the worker returned for each chunk.
+
+    Returns
+    -------
+    Nuclei
+        Numbered from 1, in their place on the slide, with the workers' table, classes and tissue.
+
+    Raises
+    ------
+    TooLargeError
+        If they outnumber the 32-bit ids.
+    """
+    pieces, highest_id = [], 0
+    doubles = _doubles([each.at_edge for each in found], worker.overlap)
+    for chunk, summary, given_up in zip(chunks, found, doubles, strict=True):
+        reach = chunk.occupied.grown(worker.reach)
+        pieces.append(_Piece(worker.path(chunk.cell), reach, summary.claimed, highest_id, given_up))
+        highest_id += summary.claimed - len(given_up)
+    if highest_id >= 2**31:
+        raise TooLargeError("There are more nuclei than 32-bit ids. Segment it in parts.")
+
+    colors: dict[str, Color] = {}
+    codes, uncounted, tissue = [NO_IDS], [NO_IDS], []
+    for piece in pieces:
+        stored, new_ids = ChunkFile.load(piece.path), piece.new_ids()
+        owned = np.flatnonzero(new_ids)
+        # One model gives every chunk the same classes in the same order.
+        colors |= stored.classification.colors
+        codes.append(stored.classification.codes_of(owned))
+        uncounted.append(new_ids[np.setdiff1d(owned, stored.rows["id"])])
+        tissue += [stored.tissue] if stored.tissue else []
+
+    slide, mpp = worker.slide, worker.segmenter.mpp
+    filled = [piece for piece in pieces if piece.claimed > len(piece.given_up)]
+    all_ids = np.arange(1, highest_id + 1)
+    in_image = Nuclei(
+        [_StitchedPlane(worker.region, filled)],
+        worker.region,
+        mpp,
+        slide.scan_origin,
+        slide=slide,
+        classification=Classification.from_codes(all_ids, np.concatenate(codes), colors),
+        outline=worker.outline,
+        uncounted=np.concatenate(uncounted),
+        known_tally=Tally(highest_id - sum(map(len, uncounted)), highest_id),
+        known_rows=partial(_rows, filled),
+        known_tissue=TissueMap.joined(tissue, worker.region, mpp),
+    )
+    return in_image.moved(*slide.origin)
+
+
+def _rows(pieces: list[_Piece]) -> Iterator[Columns]:
+    for piece in pieces:
+        rows = ChunkFile.load(piece.path).rows
+        ids = piece.new_ids()[rows["id"]]
+        yield chosen_rows(rows | {"id": ids}, ids > 0)
+
+
+class _StitchedPlane(Plane):
+    """A job's region, painted from its chunks' files."""
 
     dtype = np.dtype(np.int32)
 
-    def __init__(
-        self,
-        worker: ChunkWorker,
-        chunks: Sequence[Chunk],
-        found: Sequence[tuple[int, NDArray[np.float64]]],
-    ) -> None:
-        self.region, self.shape = worker.region, worker.region.shape
-        self.count, self._pieces = 0, []
-        reach = int(MARGINS[-1] / worker.segmenter.zoom) + 2
-        doubles = _doubles([edge for _, edge in found], worker.overlap)
-        for chunk, (claimed, _), given_up in zip(chunks, found, doubles, strict=True):
-            if claimed > len(given_up):
-                path = worker.path(chunk.cell)
-                self._pieces.append(_Piece(path, chunk.tissue.grown(reach), self.count, given_up))
-                self.count += claimed - len(given_up)
-        if self.count >= 2**31:
-            raise TooLargeError("There are more nuclei than 32-bit ids. Segment it in parts.")
-        boxes = [list(vars(piece.reach).values()) for piece in self._pieces]
-        self._reaches = np.reshape(boxes, (-1, 4)).T
+    def __init__(self, region: Region, pieces: list[_Piece]) -> None:
+        self._region, self.shape, self._pieces = region, region.shape, pieces
+        self._reaches = np.reshape([astuple(piece.reach) for piece in pieces], (-1, 4)).T
 
     def blocks(self, side: int) -> list[Region]:
         """Leave out glass."""
-        corner = -self.region.top, -self.region.left
+        corner = -self._region.top, -self._region.left
         return self.blocks_over((piece.reach.moved(*corner) for piece in self._pieces), side)
 
     def read(self, region: Region) -> Labels:
         """Paint the nuclei of every chunk that reaches the box."""
-        box = region.moved(self.region.top, self.region.left)
+        box = region.moved(self._region.top, self._region.left)
         tops, lefts, bottoms, rights = self._reaches
         reaching = (
             (tops < box.bottom) & (bottoms > box.top) & (lefts < box.right) & (rights > box.left)
         )
         parts = [NO_RUNS]
         for piece in (self._pieces[index] for index in np.flatnonzero(reaching).tolist()):
-            with np.load(piece.path, allow_pickle=False) as stored:
-                runs = stored["runs"]
-            owned = np.ones(runs[-1, 0] + 1, bool)
-            owned[[0, *piece.given_up]] = False
-            runs[:, 0] = ((piece.first_id + owned.cumsum()) * owned)[runs[:, 0]]
+            runs = read_runs(piece.path)
+            runs[:, 0] = piece.new_ids()[runs[:, 0]]
             parts.append(runs.compress(runs[:, 0] > 0, axis=0))
         return painted(np.concatenate(parts), box)
 

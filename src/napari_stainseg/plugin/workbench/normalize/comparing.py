@@ -110,7 +110,7 @@ class Comparing(QObject):
             return
         self._arrange()
         self._stale = set(self.normalizers)
-        self.wall.show_references(self._session.references)
+        self.wall.show_references(self._session.workspace.used_references)
         # A slider that keeps moving must not put the drawing off.
         if not self._timer.isActive():
             self._timer.start(_EDIT_MILLISECONDS)
@@ -151,7 +151,9 @@ class Comparing(QObject):
         # The chosen method is the one whose slider may be moving.
         order = sorted(self.normalizers, key=session.recipe.method.__ne__)
         normalizers = {name: self.normalizers[name] for name in order}
-        nuclei = self.finds_nuclei and mpp and (mpp, session.device, session.truth_for(image))
+        nuclei = (
+            self.finds_nuclei and mpp and (mpp, session.workspace.device, session.truth_for(image))
+        )
 
         def draw(progress: Progress) -> Iterator[Any]:
             is_current = known and known.slide is slide and known.reference is reference

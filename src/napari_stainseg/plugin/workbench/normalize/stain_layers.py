@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.normalization.fitting import estimate_stains
 from napari_stainseg.normalization.registry import DEFAULT_METHOD
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.bridge.layer_data import UNCACHED
 from napari_stainseg.plugin.widgets.controls import action_button, row
 from napari_stainseg.plugin.widgets.session import Session
@@ -94,7 +94,7 @@ class StainLayers(QWidget):
         self._session.layers_needed.emit()
         for name, view in views.items():
             for layer in list(self._viewer.layers):
-                if layer.metadata.get(layers.VIEW_KEY) == (name, image.unique_id):
+                if bindings.derived_tag(layer) == (name, image.unique_id):
                     self._viewer.layers.remove(layer)
             add = partial(self._viewer.add_labels, colormap=_TISSUE_COLORS, opacity=0.4)
             if view.is_rgb:
@@ -104,7 +104,9 @@ class StainLayers(QWidget):
                 view.levels if multiscale else view.levels[0],
                 name=f"{method_title(name)} of {image.name}",
                 multiscale=multiscale,
-                metadata={layers.VIEW_KEY: (name, image.unique_id), layers.SLIDE_KEY: view},
+                metadata=bindings.as_metadata(
+                    bindings.DerivedBinding((name, image.unique_id), view)
+                ),
                 **layers.placement(image),
                 **UNCACHED,
             )

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QFileDialog, QMenu, QWidget
 from napari_stainseg.core.errors import OptionError, StainSegError
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.widgets.controls import (
     action_button,
     ask_to_open,
@@ -24,8 +24,8 @@ from napari_stainseg.plugin.widgets.controls import (
 from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.plugin.workbench.references.gallery import Gallery
 from napari_stainseg.plugin.workbench.references.sets import ReferenceSets
-from napari_stainseg.slides.opening import SLIDE_SUFFIXES
-from napari_stainseg.workspace.gallery import Entry, builtin_entry, entries_of, suggest
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
+from napari_stainseg.workspace.gallery import Entry, suggest
 
 _Reader = Callable[[Progress], list[Entry]]
 
@@ -41,7 +41,7 @@ class ReferencesTab(QWidget):
         self._waiting: list[tuple[str, _Reader]] = []
         self._drawing: Shapes | None = None
         self.gallery = Gallery()
-        self.gallery.changed.connect(lambda: session.use_references(self.gallery.entries))
+        self.gallery.changed.connect(lambda: session.workspace.set_references(self.gallery.entries))
         self.sets = ReferenceSets(session, self.gallery)
 
         button = partial(action_button, session)
@@ -66,9 +66,9 @@ class ReferencesTab(QWidget):
             self.sets,
             page=self,
         )
-        self.gallery.add([builtin_entry()])
+        self.gallery.add(session.workspace.references)
         session.recipe_loaded.connect(
-            lambda: self.gallery.add(entries_of(session.recipe.reference), replace=True)
+            lambda: self.gallery.add(session.workspace.references, replace=True)
         )
 
     def add_files(self, paths: list[Path]) -> None:
@@ -121,7 +121,7 @@ class ReferencesTab(QWidget):
 
     def _offer_layers(self) -> None:
         self._session.require_image()
-        images = [layer for layer in reversed(self._viewer.layers) if layers.is_rgb_image(layer)]
+        images = [layer for layer in reversed(self._viewer.layers) if bindings.is_rgb_image(layer)]
         if len(images) == 1:
             self.add_layer(images[0])
             return

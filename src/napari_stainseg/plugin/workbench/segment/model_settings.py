@@ -69,7 +69,7 @@ class ModelSettings(QWidget):
             lambda: session.edit_recipe(segment_on=self.colors.currentData())
         )
         self.device.currentIndexChanged.connect(
-            lambda: setattr(session, "device", self.device.currentData())
+            lambda: setattr(session.workspace, "device", self.device.currentData())
         )
         session.recipe_changed.connect(self._show_recipe)
         self._show_recipe()
@@ -80,6 +80,7 @@ class ModelSettings(QWidget):
         for name, title in devices.items():
             if self.device.findData(name) < 0:
                 self.device.addItem(title, name)
+        self.device.setCurrentIndex(max(self.device.findData(self._session.workspace.device), 0))
 
     def _on_model_chosen(self) -> None:
         """Use the chosen model. If no file is picked, the last choice stays."""

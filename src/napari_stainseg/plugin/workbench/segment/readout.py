@@ -1,6 +1,8 @@
 """Count, density and scores of the chosen nuclei, kept true as they or the truth are edited."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,9 +10,11 @@ import numpy as np
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QWidget
 
+from napari_stainseg.core.errors import OptionError, StainSegError
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.label_image import READABLE_SUFFIXES
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.exchange.formats import READABLE_SUFFIXES
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.plugin.bridge import bindings, layers, masks
 from napari_stainseg.plugin.bridge.derived_layers import DerivedLayers
 from napari_stainseg.plugin.widgets.controls import (
     LayerChooser,
@@ -24,7 +28,6 @@ from napari_stainseg.plugin.widgets.controls import (
     text_label,
 )
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.segmentation.result import Segmentation, count_summary
 from napari_stainseg.workflows.evaluation import PlacedTruth, Verdict, read_truth_for
 from napari_stainseg.workflows.scores import figure_text
 
@@ -63,11 +66,11 @@ class NucleiReadout(QWidget):
             label.setToolTip(_SCORES)
         self.truth = mask_chooser(
             session,
-            layers.is_editable_mask,
+            bindings.is_editable_mask,
             tooltip="A single-scale Labels layer that holds the true nuclei",
             empty="None",
             optional=True,
-            preferred=lambda layer: layers.TRUTH_KEY in layer.metadata,
+            preferred=bindings.is_truth,
         )
         self.load_button = action_button(
             session, "Load…", "Read the truth from a mask, GeoJSON or XML file", self._ask
@@ -99,7 +102,8 @@ class NucleiReadout(QWidget):
         def show(found: Any) -> None:
             labels, region = found
             where = layers.placement(image, (region.top, region.left))
-            metadata = {layers.TRUTH_KEY: True} | layers.owned_by(image)
+            owner = bindings.state_of(image).key
+            metadata = bindings.as_metadata(bindings.NucleiBinding(owner=owner, is_truth=True))
             self._viewer.add_labels(labels, name="Truth", visible=False, metadata=metadata, **where)
             self._session.say("The truth is loaded as a hidden layer.")
 
@@ -117,9 +121,9 @@ class NucleiReadout(QWidget):
         image, last = self._session.image, self._session.truth
         # A mask that is put aside on its own image was perhaps chosen by mistake.
         if last is not None and self._session.is_on_image(last) and not _is_ours(last):
-            last.metadata.pop(layers.OWNER_KEY, None)
+            bindings.nuclei_binding(last).owner = None
         if truth is not None and image is not None:
-            truth.metadata.update(layers.owned_by(image))
+            bindings.nuclei_binding(truth).owner = bindings.state_of(image).key
             if _was_never_placed(truth, image):
                 layers.place(truth, layers.placement(image))
         self._session.choose_truth(truth)
@@ -139,30 +143,38 @@ class NucleiReadout(QWidget):
             self.score_job.cancel()
             self._show(None, _Figures("", None, Region(0, 0, 0, 0)))
             return
-        stored, data = layers.current_labels(nuclei), nuclei.data
-        region, mpp = layers.bounds(nuclei), stored.mpp if stored else layers.pixel_size(nuclei)
+        data, region, counted = nuclei.data, layers.bounds(nuclei), self._counted(nuclei)
         if truth is not None and truth is not nuclei:
             against = PlacedTruth(truth.data, layers.between(self._viewer, nuclei, truth))
             corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * truth.data.shape - 0.5
             if nuclei.multiscale:  # scored only where the truth is
                 region = layers.covering_region(nuclei, np.linalg.inv(against.to_truth), corners)
-        facts = stored.provenance if stored else {}
 
         def measure(progress: object) -> _Figures:
             labels = None
-            if (against or not nuclei.multiscale) and 0 < region.area <= _MAX_SCORED_PIXELS:
+            if against and 0 < region.area <= _MAX_SCORED_PIXELS:
                 labels = np.asarray((data[0] if nuclei.multiscale else data)[region.slices])
-            if "count" in facts:
-                summary = count_summary(facts["count"], facts["area_mm2"])
-            elif labels is None or nuclei.multiscale:
-                summary = ""
-            else:
-                count = Segmentation(labels, region, 1).count
-                summary = count_summary(count, mpp and region.area * (mpp / 1000) ** 2)
             scored = against and labels is not None and Verdict.of(labels, region, against)
-            return _Figures(summary, scored or None, region)
+            return _Figures(counted.summary() if counted else "", scored or None, region)
 
         self.score_job.start(measure, lambda figures: self._show(nuclei, figures))
+
+    def _counted(self, layer: Labels) -> Nuclei | None:
+        """Return a layer's nuclei, on the image if their tissue has to be found there."""
+        session, image = self._session, self._session.image
+        if layer.multiscale and not bindings.is_result(layer):
+            return None
+        with suppress(StainSegError):
+            nuclei = masks.current_nuclei(layer)
+            has_tissue = nuclei.slide or nuclei.known_tissue
+            if has_tissue or image is None or nuclei.region.area > _MAX_SCORED_PIXELS:
+                return nuclei
+            with suppress(OptionError):  # it is on other pixels
+                placed, slide = masks.on_image(session, layer, image), session.slide(image)
+                if slide.bounds.contains(placed.image_region):
+                    return replace(placed, slide=slide)
+            return nuclei
+        return None
 
     def _show(self, nuclei: Labels | None, figures: _Figures) -> None:
         verdict, dice, others = figures.verdict, "", ""
@@ -187,7 +199,8 @@ class NucleiReadout(QWidget):
 
 
 def _is_ours(layer: Labels) -> bool:
-    return layers.RESULT_KEY in layer.metadata or layers.TRUTH_KEY in layer.metadata
+    result = bindings.result_of(layer)
+    return bindings.is_truth(layer) or (result is not None and result.found.slide is not None)
 
 
 def _was_never_placed(truth: Labels, image: Image) -> bool:

@@ -8,7 +8,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.core.errors import OptionError
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.bridge.derived_layers import Derived, DerivedLayers
 from napari_stainseg.plugin.widgets.controls import (
     LayerChooser,
@@ -18,7 +19,6 @@ from napari_stainseg.plugin.widgets.controls import (
     row,
 )
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.segmentation.result import Segmentation
 from napari_stainseg.segmentation.uncertainty import least_certain_places
 from napari_stainseg.workflows.scores import method_title
 
@@ -63,7 +63,7 @@ class ResultViews(QWidget):
         nuclei.chosen.connect(lambda: session.soon(self._on_chosen))
 
     def _on_chosen(self) -> None:
-        if self._nuclei.layer is not None and layers.PATH_KEY in self._nuclei.layer.metadata:
+        if (result := self._result()) and result.path:
             self._restyle()
         self.refresh()
 
@@ -81,11 +81,11 @@ class ResultViews(QWidget):
             wanted = self._layers_of(result, layers.placement(layer))
         self.derived.show(wanted)
 
-    def _result(self) -> Segmentation | None:
-        layer = self._nuclei.layer
-        return None if layer is None else layer.metadata.get(layers.RESULT_KEY)
+    def _result(self) -> Nuclei | None:
+        result = bindings.result_of(self._nuclei.layer)
+        return result.found if result else None
 
-    def _layers_of(self, result: Segmentation, where: dict[str, Any]) -> dict[str, Derived]:
+    def _layers_of(self, result: Nuclei, where: dict[str, Any]) -> dict[str, Derived]:
         wanted: dict[str, Derived] = {}
         heat = {"contrast_limits": (0, 255), "opacity": 0.7}
         for box, name, colors in (
@@ -127,7 +127,7 @@ class ResultViews(QWidget):
 
     def _visit(self, places: list[tuple[int, int]]) -> None:
         layer, result = self._nuclei.layer, self._result()
-        if not places or not result:
+        if not (places and result and result.mpp):
             raise OptionError("The model is sure of all of this view.")
         place, *self._places = places
         point = np.subtract(place, (result.region.top, result.region.left))

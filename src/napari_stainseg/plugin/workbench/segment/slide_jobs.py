@@ -14,10 +14,10 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.progress import Progress, portion
 from napari_stainseg.core.region import Region
-from napari_stainseg.plugin.bridge import layers
-from napari_stainseg.plugin.bridge.layer_data import UNCACHED, LayerData
+from napari_stainseg.nuclei.journal_files import slide_folder
+from napari_stainseg.plugin.bridge import bindings, layers
+from napari_stainseg.plugin.bridge.layer_data import UNCACHED, nuclei_layer
 from napari_stainseg.plugin.bridge.shapes import drawn_area
-from napari_stainseg.plugin.reader import read_layer
 from napari_stainseg.plugin.widgets.controls import (
     action_button,
     column,
@@ -26,9 +26,11 @@ from napari_stainseg.plugin.widgets.controls import (
     text_label,
 )
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.workspace import library
+from napari_stainseg.workspace import results
+from napari_stainseg.workspace.open_result import OpenResult
 
 _POLL_MILLISECONDS = 1500
+_GROWING = "growing"
 
 
 @dataclasses.dataclass
@@ -100,27 +102,33 @@ class SlideJobs(QWidget):
         if (image := self._session.image) is not None:
             slide = self._session.slide(image)
             found = self.reopen_button.setVisible
-            self._find_job.start(lambda progress: bool(library.last_result(slide)), found)
+            self._find_job.start(lambda progress: bool(results.last_result(slide)), found)
 
     def plan(self, area: Any = None) -> None:
         """Estimate a job on a `Region` or an outline, by default the slide, and offer it."""
         session, image = self._session, self._session.require_image()
         session.require_idle(self.job)
         slide, recipe = session.slide(image), session.recipe
-        settings: dict[str, Any] = {"mpp": self._require_mpp(), "device": session.device}
+        mpp, stains, device = (
+            self._require_mpp(),
+            bindings.state_of(image).stains,
+            session.workspace.device,
+        )
         is_view = isinstance(area, Region)
 
         def estimated(progress: Progress) -> tuple[Any, str]:
-            folder = library.slide_folder(slide)
+            folder = slide_folder(slide.fingerprint)
             unnamed = folder / f"{uuid4().hex}.ome.zarr"
-            job = recipe.plan(slide, unnamed, area, progress=progress, **settings)
+            job = recipe.plan(
+                slide, unnamed, area, mpp=mpp, stains=stains, device=device, progress=progress
+            )
             # Named by what decides it, the same job resumes, or is found done.
-            out = folder / f"nuclei-{job.provenance['job'][:12]}.ome.zarr"
+            out = folder / f"nuclei-{job.identity[:12]}.ome.zarr"
             if out.exists():
-                library.adopt_result(slide, out)
+                results.adopt_result(slide, out)
                 return out, ""
             job = job.into(out)
-            return job, f"{'This view has ' * is_view}{job.estimate()}."
+            return job, f"This view has {job.estimate()}." if is_view else f"{job.estimate()}."
 
         def offer(found: tuple[Any, str]) -> None:
             if isinstance(found[0], Path):
@@ -146,7 +154,7 @@ class SlideJobs(QWidget):
         self.plan(drawn_area(self._viewer, self._session.require_image()))
 
     def _choose(self) -> None:
-        suggested = str(self._session.folder / "nuclei.ome.zarr")
+        suggested = str(self._session.workspace.folder / "nuclei.ome.zarr")
         name, _ = QFileDialog.getSaveFileName(self, "Save as", suggested, "OME-Zarr (*.zarr)")
         if name and self._offer:
             out = Path(name if name.lower().endswith(".zarr") else f"{name}.ome.zarr")
@@ -161,10 +169,10 @@ class SlideJobs(QWidget):
         image, job = self._offer.image, self._offer.job
         self.started.emit()
 
-        def run(progress: Progress) -> LayerData:
+        def run(progress: Progress) -> OpenResult:
             job.run(progress=portion(progress, 0, 0.98))
-            library.adopt_result(job.worker.slide, job.out)
-            return read_layer(job.out)
+            results.adopt_result(job.worker.slide, job.out)
+            return OpenResult.from_file(job.out)
 
         self.forget()
         self._growing = GrowingResult(job)
@@ -173,7 +181,7 @@ class SlideJobs(QWidget):
             name="Nuclei so far",
             multiscale=True,
             colormap=layers.nucleus_colors(),
-            metadata={layers.VIEW_KEY: "growing"},
+            metadata=bindings.as_metadata(bindings.DerivedBinding(_GROWING)),
             **UNCACHED,
             **layers.placement(image, (job.worker.region.top, job.worker.region.left)),
         )
@@ -203,16 +211,15 @@ class SlideJobs(QWidget):
     def _reopen(self) -> None:
         slide = self._session.slide(image := self._session.require_image())
 
-        def read(progress: Progress) -> LayerData:
-            if (path := library.last_result(slide)) is None:
+        def read(progress: Progress) -> OpenResult:
+            if (path := results.last_result(slide)) is None:
                 raise OptionError("The last result has been moved or deleted.")
-            return read_layer(path, progress)
+            return OpenResult.from_file(path, progress)
 
         self._open_job.start(read, partial(self._show, image))
 
-    def _show(self, image: Image, layer: LayerData) -> None:
-        data, settings, _ = layer
-        path, region = (settings["metadata"][key] for key in (layers.PATH_KEY, layers.LABELS_KEY))
+    def _show(self, image: Image, result: OpenResult) -> None:
+        path, box = result.found.path or Path(), result.found.image_region
         self.note.setText(f"The result is {path.name}. Hover here for its place.")
         self.note.setToolTip(plain_tooltip(str(path)))
         self.note.show()
@@ -220,15 +227,13 @@ class SlideJobs(QWidget):
         if image not in self._viewer.layers:
             return
         self._session.layers_needed.emit()
-        for twin in [each for each in self._viewer.layers if layers.path_of(each) == path]:
+        for twin in [each for each in self._viewer.layers if bindings.path_of(each) == path]:
             self._viewer.layers.remove(twin)
-        where = layers.placement(image, (region.region.top, region.region.left))
-        settings["metadata"] |= layers.owned_by(image)
-        self._viewer.add_labels(data, **settings | where | {"name": f"Nuclei of {image.name}"})
+        owner = bindings.state_of(image).key
+        data, settings, _ = nuclei_layer(result, f"Nuclei of {image.name}", owner)
+        self._viewer.add_labels(data, **settings | layers.placement(image, (box.top, box.left)))
 
 
 def _remove_growing(viewer: Any, *_: object) -> None:
-    for layer in [
-        each for each in viewer.layers if each.metadata.get(layers.VIEW_KEY) == "growing"
-    ]:
+    for layer in [each for each in viewer.layers if bindings.derived_tag(each) == _GROWING]:
         viewer.layers.remove(layer)

@@ -7,12 +7,10 @@ import numpy as np
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QWidget
 
-from napari_stainseg.core.errors import TooLargeError
+from napari_stainseg.core.errors import RegionTooLargeError
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.corrections import Corrections
-from napari_stainseg.plugin.bridge import layers, masks
-from napari_stainseg.plugin.bridge.editing import Editing
+from napari_stainseg.plugin.bridge import bindings, layers, masks
 from napari_stainseg.plugin.widgets.controls import (
     Fold,
     action_button,
@@ -23,14 +21,12 @@ from napari_stainseg.plugin.widgets.controls import (
     row,
 )
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.plugin.workbench.segment.correcting import Correcting
+from napari_stainseg.plugin.workbench.segment.correction_tools import CorrectionTools
 from napari_stainseg.plugin.workbench.segment.model_settings import ModelSettings
 from napari_stainseg.plugin.workbench.segment.readout import NucleiReadout
 from napari_stainseg.plugin.workbench.segment.result_views import ResultViews
 from napari_stainseg.plugin.workbench.segment.slide_jobs import SlideJobs
-from napari_stainseg.segmentation.result import Segmentation
-from napari_stainseg.slides.profile import slide_key
-from napari_stainseg.workspace.library import slide_journal
+from napari_stainseg.workspace.open_result import OpenResult
 
 MAX_VIEW_PIXELS = 40_000_000
 """At the model's resolution: 2.5 mm², a few seconds on a CPU."""
@@ -57,14 +53,14 @@ class SegmentTab(QWidget):
         self.live = check_box("Live", "Segment again whenever the view moves", self._on_view_moved)
         self.nuclei = mask_chooser(
             session,
-            layers.is_nuclei,
+            bindings.is_nuclei,
             tooltip="The layer that is counted, scored and corrected",
             empty="Segment a view first",
             optional=True,
-            preferred=layers.is_result,
+            preferred=bindings.is_result,
         )
         self.views = ResultViews(session, self.nuclei)
-        self.correcting = Correcting(session, self.nuclei)
+        self.correcting = CorrectionTools(session, self.nuclei)
         self.readout = NucleiReadout(session, self.nuclei)
         self.slide_jobs = SlideJobs(session, self.settings.mpp.require)
         self.folds = {
@@ -92,6 +88,7 @@ class SegmentTab(QWidget):
         self.views.touring.connect(lambda: self.live.setChecked(False))
         self.slide_jobs.started.connect(lambda: self.live.setChecked(False))
         self.job.busy_changed.connect(self._on_busy_changed)
+        self.nuclei.chosen.connect(self._note_result)
 
     @property
     def is_settled(self) -> bool:
@@ -111,22 +108,31 @@ class SegmentTab(QWidget):
         session.layers_needed.emit()
         slide, region = session.slide(image), session.visible_region()
         mpp = self.settings.mpp.require()
-        settings: Any = {"mpp": mpp, "device": session.device, "max_pixels": MAX_VIEW_PIXELS}
-        settings["keep_maps"] = region.area <= _MAX_MAPPED_PIXELS
-        recipe, corrected = session.recipe, self.settings.corrected.isChecked()
+        run = partial(
+            session.recipe.segment,
+            slide,
+            region,
+            mpp=mpp,
+            stains=bindings.state_of(image).stains,
+            device=session.workspace.device,
+            max_pixels=MAX_VIEW_PIXELS,
+            keep_maps=region.area <= _MAX_MAPPED_PIXELS,
+        )
+        is_corrected = self.settings.corrected.isChecked()
         self._asked = self._request()
 
-        def segment(progress: Progress) -> Any:
+        def segment(progress: Progress) -> OpenResult | RegionTooLargeError:
             try:
-                result = recipe.segment(slide, region, progress=progress, **settings)
-            except TooLargeError as error:
+                found = run(progress=progress)
+            except RegionTooLargeError as error:
                 return error
-            if not corrected:
-                return result, None
-            corrections = Corrections(result.as_label_image(), slide_journal(slide))
-            return result, Editing(corrections, slide_key=slide_key(slide))
+            return OpenResult.of_slide(found, slide) if is_corrected else OpenResult.unsaved(found)
 
         self.job.start(segment, partial(self._receive, image, region))
+
+    def _note_result(self) -> None:
+        if (image := self._session.image) is not None:
+            bindings.state_of(image).result = bindings.result_of(self.nuclei.layer)
 
     def _check_pixel_size(self) -> None:
         if self.nuclei.layer is not None and not (self.live.isChecked() or self.job.busy):
@@ -154,27 +160,28 @@ class SegmentTab(QWidget):
         if self._asked != self._request():
             self.segment_view()
 
-    def _receive(self, image: Image, region: Region, found: Any) -> None:
+    def _receive(
+        self, image: Image, region: Region, found: OpenResult | RegionTooLargeError
+    ) -> None:
         if image not in self._viewer.layers:
             return
-        if isinstance(found, TooLargeError):
-            if image is self._session.image and "too large" in str(found):
-                self.folds["slide"].open()
-                self.slide_jobs.plan(region)
-            self._session.complain(str(found))
-        else:
+        if isinstance(found, OpenResult):
             self.slide_jobs.forget_view()
-            self._show(image, *found)
+            self._show(image, found)
+            return
+        if image is self._session.image:
+            self.folds["slide"].open()
+            self.slide_jobs.plan(region)
+        self._session.complain(str(found))
 
-    def _show(self, image: Image, result: Segmentation, editing: Editing | None) -> None:
+    def _show(self, image: Image, result: OpenResult) -> None:
         self._session.layers_needed.emit()
         nuclei = self._reusable_layer(image)
-        if editing:
-            editing.corrections.update()
-        data = editing.data() if editing else result.labels.copy()
-        metadata: dict[str, Any] = {layers.RESULT_KEY: result, layers.EDITING_KEY: editing}
-        metadata |= layers.owned_by(image) | {layers.CLASSES_KEY: {}}
-        where = layers.placement(image, (result.region.top, result.region.left))
+        result.corrections.update()
+        data, box = result.pixels(), result.found.image_region
+        binding = bindings.NucleiBinding(result, owner=bindings.state_of(image).key)
+        metadata = bindings.as_metadata(binding)
+        where = layers.placement(image, (box.top, box.left))
         style = self.views.style_for(data.size)
         if nuclei is None:
             colors = layers.nucleus_colors()
@@ -194,6 +201,7 @@ class SegmentTab(QWidget):
             nuclei.visible = False
             return
         self.nuclei.choose(nuclei)
+        self._note_result()
         self.views.refresh()
         self.correcting.describe()
 
@@ -202,10 +210,11 @@ class SegmentTab(QWidget):
         last_image, last = self._latest or (None, None)
         if last is None or last not in self._viewer.layers or last_image is not image:
             return None
-        editing, result = last.metadata[layers.EDITING_KEY], last.metadata[layers.RESULT_KEY]
-        if editing and editing.corrections.journal.path:
-            editing.take_painting(last, result.region)
-        elif not np.array_equal(last.data, result.labels):
+        result = bindings.result_of(last)
+        if result is None:
+            return None
+        bindings.take_painting(last, result.corrections.region)
+        if result.corrections.edits and not result.is_saved:
             return None
         adopted = last is self._session.truth or not last.name.startswith("Nuclei")
         return None if adopted else last

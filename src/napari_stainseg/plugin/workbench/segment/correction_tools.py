@@ -12,10 +12,10 @@ from qtpy.QtWidgets import QButtonGroup, QPushButton, QWidget
 
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.corrections import Corrections
 from napari_stainseg.nuclei.journal import Edit
-from napari_stainseg.plugin.bridge import layers
+from napari_stainseg.plugin.bridge import bindings, layers
 from napari_stainseg.plugin.bridge.canvas import Cover
-from napari_stainseg.plugin.bridge.editing import Editing
 from napari_stainseg.plugin.widgets.controls import (
     LayerChooser,
     action_button,
@@ -25,7 +25,7 @@ from napari_stainseg.plugin.widgets.controls import (
     text_label,
 )
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.workspace.library import share_corrections
+from napari_stainseg.workspace.open_result import follow_journals, publish_corrections
 
 _PAN = "pan"
 _TOOLS = {
@@ -38,12 +38,13 @@ _TOOLS = {
 _LEFT_BUTTON = 1
 
 
-class Correcting(QWidget):
+class CorrectionTools(QWidget):
     """Works on the chosen nuclei layer. Every edit is journaled before it is shown."""
 
     def __init__(self, session: Session, nuclei: LayerChooser) -> None:
         super().__init__()
         self._session, self._viewer, self._nuclei = session, session.viewer, nuclei
+        self.publish_job = session.new_job("Saving corrections")
         self.tool, self.stroke = _PAN, _Stroke(session.viewer)
         self.buttons: dict[str, QPushButton] = {}
         group = QButtonGroup(self)
@@ -69,7 +70,7 @@ class Correcting(QWidget):
         self._viewer.layers.events.inserted.connect(self._on_inserted)
         self._viewer.layers.selection.events.active.connect(self._on_active_changed)
         nuclei.chosen.connect(self._on_layer_chosen)
-        for layer in filter(layers.is_nuclei, self._viewer.layers):
+        for layer in filter(bindings.is_nuclei, self._viewer.layers):
             self._attach(layer)
             self._keep_painting(layer)  # done while the dock was closed
         self.describe()
@@ -78,7 +79,7 @@ class Correcting(QWidget):
         """Take up a tool."""
         try:
             if tool != _PAN:
-                self._editing()
+                self._corrections()
                 self._session.layers_needed.emit()
                 layer = self._viewer.layers.selection.active = self._layer()
                 layer.mode, layer.visible = "pan_zoom", True
@@ -94,14 +95,14 @@ class Correcting(QWidget):
 
     def undo(self) -> None:
         """Take back the last correction."""
-        journal = self._editing().corrections.journal
+        journal = self._corrections().journal
         self._require_here(journal.edits, "undo")
         journal.undo()
         self.catch_up()
 
     def redo(self) -> None:
         """Repeat the correction that was last taken back."""
-        journal = self._editing().corrections.journal
+        journal = self._corrections().journal
         self._require_here(journal.undone, "redo")
         journal.redo()
         self.catch_up()
@@ -110,7 +111,7 @@ class Correcting(QWidget):
         """Refuse to change what cannot be seen, and go to where it is."""
         if not edits:
             raise OptionError(f"Nothing to {verb}.")
-        view, region = edits[-1].view, Editing.of(self._layer()).corrections.result.region
+        view, region = edits[-1].view, self._corrections().region
         if not (view & region).area:
             middle = np.add(
                 (view.top - region.top, view.left - region.left), np.divide(view.shape, 2)
@@ -120,40 +121,38 @@ class Correcting(QWidget):
 
     def discard(self) -> None:
         """Take back all of the slide's corrections, if the user is sure."""
-        journal = self._editing().corrections.journal
+        journal = self._corrections().journal
         if confirm(self, f"Take back all {len(journal.edits):,} corrections of this slide?"):
             journal.undo(len(journal.edits))
             self.catch_up()
 
     def approve(self) -> None:
         """Mark the view as reviewed."""
-        self._editing().corrections.approve(self._view(self._layer()))
-        Editing.of(self._layer()).show_in(self._layer())
+        self._corrections().approve(self._view(self._layer()))
         self.catch_up()
         self._session.say("This view counts as reviewed. Fine-tune on it in the Training dock.")
 
     def catch_up(self) -> None:
-        """Show every layer's latest corrections."""
-        edited = {each: each.metadata.get(layers.EDITING_KEY) for each in self._viewer.layers}
-        for key in {editing.slide_key for editing in edited.values() if editing} - {""}:
-            share_corrections(key)
-        for layer, editing in edited.items():
-            if editing:
-                editing.corrections.journal.catch_up()
-                if editing.corrections.update():
-                    editing.show_in(layer)
+        """Show every layer's latest corrections, and write them into the stores that share them."""
+        shown = {layer: bindings.result_of(layer) for layer in self._viewer.layers}
+        results = [result for result in shown.values() if result]
+        changed = follow_journals(results)
+        for layer in (layer for layer, result in shown.items() if result in changed):
+            bindings.show_result(layer)
         self.describe()
+        slide_with = self._session.workspace.slide_with
+        self.publish_job.start(lambda _: publish_corrections(results, slide_with), lambda _: None)
 
     def describe(self) -> None:
         """Say what to do next, and where the corrections are."""
         layer = self._nuclei.layer
-        editing = layer is not None and layer.metadata.get(layers.EDITING_KEY)
+        result = bindings.result_of(layer)
         lines = ["Segment a view, then correct it here."] if layer is None else []
         if self.tool != _PAN:
             lines.append(f"{_TOOLS[self.tool][1]}. Drag with the right button to pan.")
-        if editing and (count := len(editing.corrections.edits)):
-            kept = "saved" if editing.corrections.journal.path else "not saved: export to keep"
-            lines.append(f"{count:,} correction{'s' * (count > 1)}, {kept}.")
+        if result and (count := len(result.corrections.edits)):
+            kept = "saved" if result.is_saved else "not saved: export to keep"
+            lines.append(f"{count:,} {'correction' if count == 1 else 'corrections'}, {kept}.")
         self.note.setText("\n".join(lines))
         self.note.setVisible(bool(lines))
 
@@ -162,29 +161,29 @@ class Correcting(QWidget):
             raise OptionError("There are no nuclei to correct yet. Segment a view first.")
         return self._nuclei.layer
 
-    def _editing(self) -> Editing:
+    def _corrections(self) -> Corrections:
+        """Return the chosen layer's, with any painting on it taken in."""
         layer = self._layer()
-        if layer.multiscale and not layer.metadata.get(layers.EDITING_KEY):
+        if layer.multiscale and not bindings.is_result(layer):
             raise OptionError("To correct so large a result, export it as OME-Zarr and open that.")
-        editing = Editing.of(layer)
-        editing.take_painting(layer, self._view(layer))
-        return editing
+        result = bindings.begin_correcting(layer)
+        bindings.take_painting(layer, self._view(layer))
+        return result.corrections
 
     def _view(self, layer: Labels) -> Region:
-        """Return what is seen of a layer, in its slide's pixels."""
-        region = Editing.of(layer).corrections.result.region
+        """Return what is seen of a layer, in its image's pixels."""
+        region = bindings.begin_correcting(layer).corrections.region
         try:
             return layers.visible_region(self._viewer, layer).moved(region.top, region.left)
         except OptionError:
             return region
 
     def _on_inserted(self, event: Any) -> None:
-        if layers.is_nuclei(event.value):
+        if bindings.is_nuclei(event.value):
             self._attach(event.value)
 
     def _attach(self, layer: Labels) -> None:
-        if (editing := layer.metadata.get(layers.EDITING_KEY)) and not editing.is_of(layer):
-            layer.metadata = layer.metadata | {layers.EDITING_KEY: None}
+        self._session.soon(partial(self._restore, layer))
         layer.events.paint.connect(self._on_painted)
         layer.events.mode.connect(self._put_down)
         for tool, (key, _) in _TOOLS.items():
@@ -192,13 +191,19 @@ class Correcting(QWidget):
         layer.bind_key("Control-Z", partial(self._on_history_key, "undo"), overwrite=True)
         layer.bind_key("Control-Shift-Z", partial(self._on_history_key, "redo"), overwrite=True)
 
+    def _restore(self, layer: Labels) -> None:
+        """Show a new layer's saved corrections, and finish any writing that was cut short."""
+        bindings.restore_corrections(layer)
+        if (result := bindings.result_of(layer)) and result.corrections.journal.history:
+            self.catch_up()
+
     def _on_key(self, action: Any, layer: Labels) -> None:
         if not self._session.closed.is_set() and self._session.is_on_image(layer):
             self._nuclei.choose(layer)
             self._session.attempt(action)
 
     def _on_history_key(self, name: str, layer: Labels) -> None:
-        if layer.metadata.get(layers.EDITING_KEY) and not self._session.closed.is_set():
+        if bindings.is_result(layer) and not self._session.closed.is_set():
             self._on_key(getattr(self, name), layer)
         else:
             getattr(layer, name)()
@@ -208,9 +213,9 @@ class Correcting(QWidget):
             self._keep_painting(event.source)
 
     def _keep_painting(self, layer: Labels) -> None:
-        if editing := layer.metadata.get(layers.EDITING_KEY):
+        if bindings.is_result(layer):
             # napari announces a stroke before it has finished with it.
-            self._session.soon(lambda: editing.take_painting(layer, self._view(layer)))
+            self._session.soon(lambda: bindings.take_painting(layer, self._view(layer)))
             self._session.soon(self.catch_up)
 
     def _on_layer_chosen(self) -> None:
@@ -246,12 +251,12 @@ class Correcting(QWidget):
     def _apply(self, path: Any) -> None:
         from napari_stainseg.nuclei.strokes import correct
 
-        layer, corrections = self._layer(), self._editing().corrections
+        layer, corrections = self._layer(), self._corrections()
         to_layer = np.linalg.inv(layers.to_world(self._viewer, layer))
-        corner = corrections.result.region.top, corrections.result.region.left
+        corner = corrections.region.top, corrections.region.left
         stroke = path @ to_layer[:2, :2].T + to_layer[:2, 2] + corner
         correct(corrections, self.tool, stroke, self._view(layer))
-        Editing.of(layer).show_in(layer)
+        bindings.show_result(layer)
         self.catch_up()
 
     def hideEvent(self, event: Any) -> None:

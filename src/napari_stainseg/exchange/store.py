@@ -1,0 +1,154 @@
+"""A result as an OME-Zarr store, which other programs see just as we do.
+
+Its pyramid and its table are the corrected nuclei. From the first correction on, the model's own
+are kept inside it as a second store, beside the journal. Those two are the truth: we read only
+them, and `publish` works the outer store out from them, so a crash in between loses nothing.
+"""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_stainseg.core.errors import ImageError
+from napari_stainseg.core.files import JOURNAL_NAME, atomic_write, reading, writing
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.progress import Progress, portion, silent
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tasks import Scheduler
+from napari_stainseg.exchange.nucleus_table import read_parquet_rows, write_nucleus_table
+from napari_stainseg.exchange.records import PUBLISHED, record_of, with_record
+from napari_stainseg.nuclei.corrections import Corrections
+from napari_stainseg.nuclei.journal import Journal
+from napari_stainseg.nuclei.morphometry import Columns
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.slides.formats.ome_zarr import open_zarr, own_record, update_zarr, write_zarr
+from napari_stainseg.slides.planes import Int32Plane, Plane
+from napari_stainseg.slides.provenance import recorded_region
+from napari_stainseg.slides.slide import Slide
+
+TABLE_NAME = "table.parquet"
+UNCORRECTED = "uncorrected"
+
+_PUBLISHING = threading.Lock()
+
+
+def write_store(path: Path, nuclei: Nuclei, scheduler: Scheduler, progress: Progress) -> None:
+    """Write the labels, and the table too if it says more than they do."""
+    nuclei, labels = nuclei.with_stains_told(), Int32Plane(nuclei.planes[0])
+    write_zarr(path.absolute(), labels, record_of(nuclei), scheduler, portion(progress, 0, 0.8))
+    if nuclei.known_rows or nuclei.slide:
+        write_nucleus_table(path / TABLE_NAME, nuclei, portion(progress, 0.8, 1))
+
+
+def open_store(store: Path) -> tuple[Nuclei, bool]:
+    """Return a store's nuclei before any correction, and whether their place is known."""
+    source = _uncorrected(store)
+    pyramid = open_zarr(source, labels=True)
+    if pyramid.planes[0].ndim != 2:
+        raise ImageError(f"{store} holds a picture, and no labels.")
+    planes, record = pyramid.planes[: pyramid.stored_levels], pyramid.record
+    if not record:
+        return Nuclei(planes[:1], pyramid.bounds), False
+    region = recorded_region(record, pyramid.shape)
+    kept: list[Plane] = [_UncorrectedPlane(store, *each) for each in enumerate(planes)]
+    nuclei = Nuclei(kept, region or pyramid.bounds, record["mpp"], tuple(record["scan_origin"]))
+    nuclei = with_record(nuclei, record, is_placed=region is not None)
+    if region and (source / TABLE_NAME).is_file():
+        nuclei = replace(nuclei, known_rows=partial(_uncorrected_rows, store))
+    return nuclei, region is not None
+
+
+def published_rows(store: Path) -> Iterator[Columns]:
+    """Yield the table that other programs see, if there is one."""
+    if (store / TABLE_NAME).is_file():
+        yield from read_parquet_rows(store / TABLE_NAME)
+
+
+def publish(store: Path, slide: Slide | None = None) -> None:
+    """Bring a store's pixels, table and record up to date with its journal.
+
+    Parameters
+    ----------
+    store
+        A store that we wrote. Only the chunks that new edits reach are written again.
+    slide
+        Its image, in which the user's nuclei are measured. Without it their stains are blank.
+
+    Raises
+    ------
+    FileError
+        If the store is damaged, or cannot be written.
+    """
+    with _PUBLISHING:
+        journal = Journal(store / JOURNAL_NAME)
+        turns = [edit.key for edit, _ in journal.history]
+        with reading(store, "a store of nuclei", folders=True):
+            record = own_record(store)
+            done, last_key = record.get(PUBLISHED, (0, None))
+            goes_on = not done or turns[done - 1 : done] == [last_key]
+            if not record or (goes_on and done == len(turns)):
+                return
+            result, _ = open_store(store)
+        _keep_uncorrected(store)
+        result = result.on(slide) if slide else result
+        corrections = Corrections(result, journal, partial(published_rows, store))
+        nuclei = corrections.nuclei().with_stains_told()
+        # A journal that was deleted and begun again may differ anywhere.
+        new_edits = (edit for edit, _ in journal.history[done:])
+        boxes = corrections.reach_of(new_edits) if goes_on else None
+        if (store / TABLE_NAME).is_file():
+            with atomic_write(store / TABLE_NAME, overwrite=True) as temporary:
+                write_nucleus_table(temporary, nuclei, silent)
+        record = record_of(nuclei) | {PUBLISHED: (len(turns), turns[-1] if turns else None)}
+        with writing(store):
+            update_zarr(store, nuclei.planes, boxes, record)
+
+
+def has_been_published(store: Path) -> bool:
+    """Tell a store that `publish` has begun to change."""
+    return (store / UNCORRECTED).is_dir()
+
+
+def _keep_uncorrected(store: Path) -> None:
+    if not has_been_published(store):
+        with atomic_write(store / UNCORRECTED) as temporary:
+            left_out = shutil.ignore_patterns(JOURNAL_NAME, ".partial-*", ".exports")
+            shutil.copytree(store, temporary, ignore=left_out)
+
+
+def _uncorrected(store: Path) -> Path:
+    return store / UNCORRECTED if has_been_published(store) else store
+
+
+def _uncorrected_rows(store: Path) -> Iterator[Columns]:
+    return read_parquet_rows(_uncorrected(store) / TABLE_NAME)
+
+
+class _UncorrectedPlane(Plane):
+    """A level of the model's own result, which moves inward when the store is first corrected."""
+
+    def __init__(self, store: Path, level: int, plane: Plane) -> None:
+        self._store, self._level, self._source, self._plane = store, level, store, plane
+        self.shape, self.dtype = plane.shape, np.dtype(plane.dtype)
+
+    def _current(self) -> Plane:
+        if (source := _uncorrected(self._store)) != self._source:
+            with reading(source, "a store of nuclei", folders=True):
+                self._plane = open_zarr(source, labels=True).planes[self._level]
+            self._source = source
+        return self._plane
+
+    def read(self, region: Region) -> Labels:
+        plane = self._current()
+        labels: Any = plane.read(region)
+        has_moved_meanwhile = self._current() is not plane
+        return self.read(region) if has_moved_meanwhile else labels
+
+    def blocks(self, side: int) -> list[Region]:
+        return self._current().blocks(side)

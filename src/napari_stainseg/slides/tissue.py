@@ -1,0 +1,228 @@
+"""Where a slide has tissue: the map that densities are taken over, and the glass to skip."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, replace
+from fractions import Fraction
+from typing import Any, NamedTuple, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.color.glass import estimate_white
+from napari_stainseg.color.tissue import tissue_mask
+from napari_stainseg.core.pixels import Rgb, check_size
+from napari_stainseg.core.progress import Progress, silent, track
+from napari_stainseg.core.records import pack_bytes, unpack_bytes
+from napari_stainseg.core.region import Region
+from napari_stainseg.core.tasks import map_ahead
+from napari_stainseg.slides.planes import ReducedPlane
+from napari_stainseg.slides.slide import Slide
+
+WIDEST_GAP_MICRONS = 30
+"""A lumen or a tear up to this wide, about three cells, counts as tissue."""
+
+_PROBES_A_SIDE = 8
+"""Tissue is told on a grid of about a micron, and kept as the share of each 8 x 8 of those."""
+_FULL = 255
+_BLOCK = 4096
+_READ_BLINDLY_PIXELS = 64_000_000
+_OUTLINE_SAMPLES = 250_000
+
+_COARSEST_OVERVIEW_MPP = 17
+_MAX_OVERVIEW_PIXELS = 150_000_000
+_DARKER_THAN_GLASS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class TissueMap:
+    """The share of tissue in each cell of a grid. It is small enough to store with a result.
+
+    Attributes
+    ----------
+    shares : (rows, columns) uint8
+        From 0 for glass to 255 for a cell that is all tissue.
+    box
+        The level-0 pixels that the grid covers. Its cells are square, and about 8 microns wide.
+    """
+
+    shares: NDArray[np.uint8]
+    box: Region
+
+    @property
+    def step(self) -> int:
+        """The side of a cell, in level-0 pixels."""
+        return self.box.shape[0] // self.shares.shape[0]
+
+    @classmethod
+    def joined(cls, parts: Iterable["TissueMap"], region: Region, mpp: float) -> Self:
+        """Lay maps of parts of a region together. What none of them covers is glass."""
+        step = _probe_side(mpp) * _PROBES_A_SIDE
+        cells = region.scaled(Fraction(1, step))
+        shares = np.zeros(cells.shape, np.uint8)
+        for part in parts:
+            own = part.box.scaled(Fraction(1, step))
+            shared = own & cells
+            shares[shared.within(cells)] = part.shares[shared.within(own)]
+        return cls(shares, cells.scaled(step))
+
+    def moved(self, down: int, across: int) -> Self:
+        """Return this map somewhere else."""
+        return replace(self, box=self.box.moved(down, across))
+
+    def pixels_in(self, region: Region) -> float:
+        """Return the area of the tissue in a box, in level-0 pixels. Adjoining boxes add up."""
+
+        def overlaps(first_edge: int, count: int, start: int, stop: int) -> NDArray[np.float64]:
+            edges = first_edge + self.step * np.arange(count + 1.0)
+            return np.diff(edges.clip(start, stop))
+
+        heights = overlaps(self.box.top, self.shares.shape[0], region.top, region.bottom)
+        widths = overlaps(self.box.left, self.shares.shape[1], region.left, region.right)
+        return float(np.einsum("r,rc,c", heights, self.shares, widths)) / _FULL
+
+    def pixels_within(self, outline: Any) -> float:
+        """Return the area of the tissue in a shapely outline, in level-0 pixels."""
+        import shapely
+
+        box = self.box
+        shape = outline & shapely.box(box.left, box.top, box.right, box.bottom)
+        if not shape.area:
+            return 0
+        left, top, right, bottom = shape.bounds
+        spacing = ((right - left) * (bottom - top) / _OUTLINE_SAMPLES) ** 0.5
+        x, y = np.meshgrid(
+            np.arange(left + spacing / 2, right, spacing),
+            np.arange(top + spacing / 2, bottom, spacing),
+        )
+        inside = shapely.contains_xy(shape, x, y)
+        rows = ((y[inside] - box.top) // self.step).astype(int)
+        columns = ((x[inside] - box.left) // self.step).astype(int)
+        share = self.shares[rows, columns].mean() / _FULL if len(rows) else 0
+        return float(shape.area * share)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return plain values."""
+        shares = pack_bytes(self.shares.tobytes())
+        return {"box": astuple(self.box), "step": self.step, "shares": shares}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """Invert `as_json`."""
+        box, step = Region(*values["box"]), values["step"]
+        rows, columns = (side // step for side in box.shape)
+        check_size((rows, columns))
+        if rows < 1 or (rows * step, columns * step) != box.shape:
+            raise ValueError("the cells do not fill the box")
+        shares = np.frombuffer(unpack_bytes(values["shares"], rows * columns), np.uint8)
+        return cls(shares.reshape(rows, columns), box)
+
+
+def find_tissue(slide: Slide, region: Region, mpp: float) -> TissueMap:
+    """Map the tissue in a region of any size. The slide remembers the map.
+
+    Parameters
+    ----------
+    slide
+        A brightfield slide.
+    region
+        A box on it.
+    mpp
+        Microns per pixel.
+
+    Returns
+    -------
+    TissueMap
+        Stained tissue, with its gaps of up to `WIDEST_GAP_MICRONS`. Ink is left out.
+    """
+    known = slide.profile.tissue
+    if (region, mpp) not in known:
+        boxes = region.tiles(_BLOCK)
+        if region.area > _READ_BLINDLY_PIXELS:
+            boxes = [each.occupied for each in skip_glass(slide, region, boxes, mpp)]
+        parts = map_ahead(lambda box: map_tissue(slide, box, mpp), boxes)
+        known[region, mpp] = TissueMap.joined(parts, region, mpp)
+    return known[region, mpp]
+
+
+def tissue_margin(mpp: float) -> int:
+    """Return how many pixels around its box `map_tissue` reads."""
+    return (_gap_in_probes(mpp) + _PROBES_A_SIDE) * _probe_side(mpp)
+
+
+def map_tissue(slide: Slide, box: Region, mpp: float) -> TissueMap:
+    """Map the tissue in a box that fits in memory, as it would be within the whole slide."""
+    side, gap = _probe_side(mpp), _gap_in_probes(mpp)
+    probes = ReducedPlane(slide.planes[0], side)
+    cells = box.scaled(Fraction(1, side * _PROBES_A_SIDE))
+    wanted = cells.scaled(_PROBES_A_SIDE)
+    around = wanted.grown(gap)
+    present = around & Region.covering(probes.shape)
+
+    # Beyond the slide's edge is taken for glass, so that adding glass there changes nothing.
+    stained, on_slide = np.zeros((2, *around.shape), bool)
+    stained[present.within(around)] = tissue_mask(probes.read(present))
+    on_slide[present.within(around)] = True
+    tissue = _closed(stained, gap / 2) & on_slide
+
+    def count_by_cell(marked: NDArray[np.bool_]) -> NDArray[np.int64]:
+        by_cell = cells.shape[0], _PROBES_A_SIDE, cells.shape[1], _PROBES_A_SIDE
+        return marked[wanted.within(around)].reshape(by_cell).sum((1, 3))
+
+    shares = count_by_cell(tissue) / np.maximum(count_by_cell(on_slide), 1)
+    return TissueMap(np.rint(_FULL * shares).astype(np.uint8), wanted.scaled(side))
+
+
+def _probe_side(mpp: float) -> int:
+    return max(round(1 / mpp), 1)
+
+
+def _gap_in_probes(mpp: float) -> int:
+    return round(WIDEST_GAP_MICRONS / (mpp * _probe_side(mpp)))
+
+
+def _closed(mask: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
+    """Close a mask with a disc. Two distance transforms are quicker than so wide a kernel."""
+
+    def near(marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 5) <= radius
+
+    return ~near(~near(mask)) | mask
+
+
+class Chunk(NamedTuple):
+    """A square of the slide, and the box in it that is not bare glass."""
+
+    cell: Region
+    occupied: Region
+
+
+def skip_glass(
+    slide: Slide, region: Region, cells: list[Region], mpp: float, progress: Progress = silent
+) -> list[Chunk]:
+    """Drop those of a region's cells that a stored coarse level shows to be bare glass.
+
+    With no such level, every cell is kept whole.
+    """
+    level = slide.stored_level_for(_COARSEST_OVERVIEW_MPP / mpp)
+    box = slide.on_level(region, level)
+    if not level or box.area > _MAX_OVERVIEW_PIXELS:
+        return [Chunk(cell, cell) for cell in cells]
+    marked, blocks = np.empty(box.shape, np.uint8), box.tiles(2048)
+    overview = map_ahead(slide.planes[level].read, track(blocks, progress))
+    for block, pixels in zip(blocks, overview, strict=True):
+        marked[block.within(box)] = darker_than_glass(pixels)
+    chunks = []
+    for cell in cells:
+        under = slide.on_level(cell, level).grown(1) & box
+        left, top, width, height = cv2.boundingRect(marked[under.within(box)])
+        if width:
+            seen = Region(top, left, top + height, left + width).moved(under.top, under.left)
+            chunks.append(Chunk(cell, seen.grown(1).scaled(*slide.downsample(level)) & cell))
+    return [chunk for chunk in chunks if chunk.occupied.area]
+
+
+def darker_than_glass(pixels: Rgb) -> NDArray[np.uint8]:
+    """Mark all that is not bare glass: dust and ink too, and one nucleus in a coarse pixel."""
+    darkest = np.clip(estimate_white(pixels).astype(int) - _DARKER_THAN_GLASS, 0, 255)
+    return ~np.asarray(cv2.inRange(pixels, darkest, np.full(3, 255)), np.uint8)

@@ -1,0 +1,78 @@
+"""The file in which a finished chunk waits until its job is complete."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_stainseg.core.files import atomic_write
+from napari_stainseg.nuclei.classes import Classification
+from napari_stainseg.nuclei.morphometry import Columns
+from napari_stainseg.nuclei.runs import Runs
+from napari_stainseg.slides.tissue import TissueMap
+
+VERSION = 2
+"""A job that was begun with another version starts afresh."""
+
+
+class ChunkFile(NamedTuple):
+    """All that a worker found in one chunk, in the image's own pixels. Ids run from 1 to N.
+
+    Attributes
+    ----------
+    runs
+        The nuclei that the chunk claims, each whole.
+    centers : (N, 2)
+        Their rows and columns.
+    rows
+        The table of those that are counted.
+    classification
+        Their classes.
+    tissue
+        The chunk's tissue; None where it is bare glass.
+    """
+
+    runs: Runs
+    centers: NDArray[np.float64]
+    rows: Columns
+    classification: Classification
+    tissue: TissueMap | None
+
+    def save(self, path: Path) -> None:
+        """Write it, atomically."""
+        facts = {
+            "columns": list(self.rows),
+            "classes": self.classification.as_json(),
+            "tissue": self.tissue and self.tissue.as_json(),
+        }
+        values = np.array(list(self.rows.values()), np.float64)
+        with atomic_write(path, overwrite=True, sweep=False) as temporary:
+            np.savez(
+                temporary,
+                runs=self.runs,
+                centers=self.centers,
+                values=values,
+                facts=np.frombuffer(json.dumps(facts).encode(), np.uint8),
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a file written by `save`."""
+        with np.load(path, allow_pickle=False) as stored:
+            facts = json.loads(stored["facts"].tobytes())
+            rows = dict(zip(facts["columns"], stored["values"], strict=True))
+            return cls(
+                stored["runs"],
+                stored["centers"],
+                rows | {"id": rows["id"].astype(np.int32)},
+                Classification.from_json(facts["classes"]),
+                facts["tissue"] and TissueMap.from_json(facts["tissue"]),
+            )
+
+
+def read_runs(path: Path) -> Runs:
+    """Read only a chunk's `runs`, which is all that drawing it takes."""
+    with np.load(path, allow_pickle=False) as stored:
+        return stored["runs"]

@@ -1,0 +1,139 @@
+"""Nuclei that a user has open: what is shown of them, and how edits to them are kept."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from napari_stainseg.core.files import is_zarr
+from napari_stainseg.core.progress import Progress, silent
+from napari_stainseg.core.region import Region
+from napari_stainseg.exchange.labels import open_corrections
+from napari_stainseg.nuclei.corrections import Corrections
+from napari_stainseg.nuclei.journal import Journal
+from napari_stainseg.nuclei.journal_files import slide_journal
+from napari_stainseg.nuclei.nuclei import Nuclei
+from napari_stainseg.slides.slide import Slide
+from napari_stainseg.workspace.results import results_of, share_corrections
+
+_PAINTABLE_PIXELS = 16_000_000
+"""Smaller files are loaded, so that they can be painted on. Larger ones stay a lazy pyramid."""
+
+
+class OpenResult:
+    """A result under its corrections.
+
+    Attributes
+    ----------
+    corrections
+        The nuclei as they were found, and their journal.
+    fingerprint
+        The slide whose other results share these corrections; blank if they are its own.
+    pyramid
+        For a result that is too large to load, its uncorrected levels.
+    """
+
+    def __init__(
+        self, corrections: Corrections, fingerprint: str = "", pyramid: Slide | None = None
+    ) -> None:
+        self.corrections, self.fingerprint, self.pyramid = corrections, fingerprint, pyramid
+        self._turns_at_opening = len(corrections.journal.history)
+
+    @classmethod
+    def of_slide(cls, found: Nuclei, slide: Slide) -> Self:
+        """Take what a model found in a slide, under that slide's saved corrections."""
+        return cls(Corrections(found, slide_journal(slide)), slide.fingerprint)
+
+    @classmethod
+    def unsaved(cls, found: Nuclei) -> Self:
+        """Take nuclei whose corrections last only as long as they are open."""
+        return cls(Corrections(found, Journal()))
+
+    @classmethod
+    def from_file(
+        cls, path: Path, progress: Progress = silent, *, scan_origin: tuple[int, int] = (0, 0)
+    ) -> Self:
+        """Open a store, a mask or a file of outlines, under the corrections saved for it."""
+        corrections = open_corrections(path, scan_origin=scan_origin)
+        found, pyramid = corrections.result, None
+        if found.region.area > _PAINTABLE_PIXELS:
+            pyramid = found.as_slide()
+            pyramid.load_overview(progress)
+        fingerprint = found.provenance.slide if found.provenance and is_zarr(path) else ""
+        return cls(corrections, fingerprint, pyramid)
+
+    @property
+    def found(self) -> Nuclei:
+        """The nuclei before any correction."""
+        return self.corrections.result
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether its corrections outlast it."""
+        return self.corrections.journal.path is not None
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether anything was corrected or undone since it was opened."""
+        return len(self.corrections.journal.history) != self._turns_at_opening
+
+    def pixels(self) -> Any:
+        """Return what to show: a new (H, W) array to paint on, or a list of lazy levels."""
+        if self.pyramid is None:
+            return self.corrections.nuclei().labels.copy()
+        return Slide(self.corrections.levels(self.pyramid.planes), is_rgb=False).levels
+
+    def as_painted(self, pixels: Any) -> Nuclei:
+        """Return the corrected nuclei, with any painting on their `pixels` not yet journaled."""
+        nuclei = self.corrections.nuclei()
+        if self.pyramid is not None or np.array_equal(pixels, nuclei.labels):
+            return nuclei
+        return nuclei.with_labels(np.array(pixels))
+
+    def take_painting(self, pixels: Any, view: Region) -> dict[int, int] | None:
+        """Journal what was painted on its `pixels`, and return the changed ids' new ones.
+
+        None means that nothing was.
+        """
+        edits = self.corrections.journal.edits
+        if self.pyramid is not None:
+            return None
+        renamed = self.corrections.record(self.corrections.region, pixels, view)
+        return None if self.corrections.journal.edits is edits else renamed
+
+
+def follow_journals(results: Iterable[OpenResult]) -> list[OpenResult]:
+    """Hand new corrections among a slide's results, and return those of them that changed."""
+    results = list(results)
+    for fingerprint in {each.fingerprint for each in results if each.fingerprint}:
+        share_corrections(fingerprint)
+    for each in results:
+        each.corrections.journal.catch_up()
+    return [each for each in results if each.corrections.update()]
+
+
+def publish_corrections(
+    results: Iterable[OpenResult], slide_with: Callable[[str], Slide | None]
+) -> None:
+    """Write corrections into every store that shares them, where other programs will see them.
+
+    Parameters
+    ----------
+    results
+        The results that are open. Merely opening a store writes nothing to it, except to finish
+        writing that was cut short.
+    slide_with
+        Finds an open slide by its fingerprint, to measure the user's nuclei in.
+    """
+    from napari_stainseg.exchange.store import has_been_published, publish
+
+    fingerprints: dict[Path, str] = {}
+    for each in results:
+        path = each.found.path
+        if path and is_zarr(path) and (each.is_edited or has_been_published(path)):
+            fingerprints[path] = each.fingerprint
+        if each.fingerprint and each.is_edited:
+            fingerprints |= dict.fromkeys(results_of(each.fingerprint), each.fingerprint)
+    for store, fingerprint in fingerprints.items():
+        publish(store, slide_with(fingerprint))
