@@ -3,17 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 from sklearn.metrics import ConfusionMatrixDisplay, auc, roc_curve
 
 from napari_stainseg.analysis.learning import Validation
+from napari_stainseg.core.figures import drawing
 from napari_stainseg.core.files import atomic_write
 
 
 def save_validation(validation: Validation, path: Path, *, overwrite: bool) -> None:
     """Draw both from every row's score in the fold that held it out."""
-    with rc_context({"text.parse_math": False}):  # a class's name stays text
+    with drawing():
         figure = Figure((11, 5), dpi=120, layout="constrained")
         curves, matrix = figure.subplots(1, 2)
         for index, name in enumerate(validation.names):

@@ -9,7 +9,9 @@ from matplotlib.transforms import Bbox
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from napari_stainseg.core.errors import OptionError
+from napari_stainseg.core.figures import drawing
 from napari_stainseg.core.files import PathLike, atomic_write, check_writable
+from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.core.region import Region
 from napari_stainseg.core.tables import write_table
 from napari_stainseg.workflows.comparison import Comparison
@@ -26,7 +28,7 @@ def check_figure_path(path: PathLike, *, overwrite: bool, table: bool = True) ->
     """Refuse a name that `save_comparison` would."""
     if Path(path).suffix.lower() not in _FIGURE_SUFFIXES:
         raise OptionError(f"{path}: end a figure's name with {', '.join(_FIGURE_SUFFIXES)}.")
-    for output in (path, Path(path).with_suffix(".csv"))[: 1 + table]:
+    for output in [path, Path(path).with_suffix(".csv")] if table else [path]:
         check_writable(output, overwrite=overwrite)
 
 
@@ -49,6 +51,25 @@ def save_comparison(
     images = {name: each.recolor(tile.pixels) for name, each in comparison.transforms.items()}
     scores = {"slide": comparison.scores()} | ({"region": comparison.scores(box)} if region else {})
 
+    with atomic_write(path, overwrite=overwrite) as temporary:
+        with drawing():
+            figure = _figure(images, scores, box, tile.step[1], mpp or comparison.slide.mpp)
+            figure.savefig(temporary)
+        if table:
+            lines = [(*row, scope) for scope, figures in scores.items() for row in figures]
+            header = *Scores._fields, "scope"
+            write_table(Path(path).with_suffix(".csv"), header, lines, overwrite=overwrite)
+    return scores
+
+
+def _figure(
+    images: dict[str, Rgb],
+    scores: dict[str, list[Scores]],
+    box: Region,
+    step: float,
+    mpp: float | None,
+) -> Figure:
+    """Lay out each method's picture of a box, at `step` pixels to one, above the scores."""
     columns = max(math.ceil(math.sqrt(len(images))), 2)
     rows = math.ceil(len(images) / columns)
     aspect = min(max(box.shape[0] / box.shape[1], 0.5), 2)
@@ -60,22 +81,15 @@ def save_comparison(
         panel = figure.add_subplot(grid[divmod(index, columns)], title=method_title(name))
         panel.imshow(pixels)
         panel.set_axis_off()
-    length, text = scale_bar(box.shape[1] / 3, mpp or comparison.slide.mpp)
+    length, text = scale_bar(box.shape[1] / 3, mpp)
     first = figure.axes[0]
-    bar = AnchoredSizeBar(first.transData, length / tile.step[1], text, "lower right", pad=0.3)
+    bar = AnchoredSizeBar(first.transData, length / step, text, "lower right", pad=0.3)
     bar.size_bar.get_children()[0].set_linewidth(3)
     first.add_artist(bar)
     below = grid[rows, :].subgridspec(1, len(scores))
     for index, (scope, figures) in enumerate(scores.items()):
         _draw_table(figure.add_subplot(below[index]), scope, figures)
-
-    with atomic_write(path, overwrite=overwrite) as temporary:
-        figure.savefig(temporary)
-        if table:
-            lines = [(*row, scope) for scope, figures in scores.items() for row in figures]
-            header = *Scores._fields, "scope"
-            write_table(Path(path).with_suffix(".csv"), header, lines, overwrite=overwrite)
-    return scores
+    return figure
 
 
 def _draw_table(panel: Axes, scope: str, scores: list[Scores]) -> None:

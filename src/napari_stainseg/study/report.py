@@ -12,9 +12,9 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from napari_stainseg.core.figures import drawing
 from napari_stainseg.core.files import atomic_write
 from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.core.tables import write_table
@@ -28,7 +28,7 @@ th, td { padding: 0.15em 0.8em; border-bottom: 1px solid #ccc; text-align: left;
 img { max-width: 100%; }
 """
 _TABLES = ("sets", "colors", "images", "arms", "differences", "padding", "tissue", "batches")
-_AS_TEXT: Any = {"text.parse_math": False, "font.size": 9}
+_PLOT_STYLE = {"font.size": 9}
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Report:
     def plot_intervals(self, panels: dict[str, dict[str, Interval]]) -> None:
         """Add a panel for each title, with each name's mean and interval."""
         names = list(next(iter(panels.values())))
-        with rc_context(_AS_TEXT):
+        with drawing(_PLOT_STYLE):
             figure = Figure(
                 (1 + 0.07 * max(map(len, names)) + 2.6 * len(panels), 1 + 0.25 * len(names)),
                 layout="constrained",
@@ -79,7 +79,7 @@ class Report:
         """Add titled pictures."""
         columns = min(len(tiles), 5)
         rows = -(-len(tiles) // columns)
-        with rc_context(_AS_TEXT):
+        with drawing(_PLOT_STYLE):
             figure = Figure((2.3 * columns, 2.8 * rows), layout="constrained")
             for index, (title, pixels) in enumerate(tiles.items(), start=1):
                 axes = figure.add_subplot(rows, columns, index, title=textwrap.fill(title, 26))

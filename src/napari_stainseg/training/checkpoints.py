@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from napari_stainseg.core.errors import FileError
+from napari_stainseg.core.figures import drawing
 from napari_stainseg.core.files import PathLike, atomic_write, check_writable
 from napari_stainseg.core.records import Document
 from napari_stainseg.core.weights import read_weights, under, write_weights
@@ -105,6 +106,7 @@ class Run:
         write_weights(self.checkpoint, spec, tensors, overwrite=True)
         self._draw()
 
+    @drawing()
     def _draw(self) -> None:
         from matplotlib.figure import Figure
 

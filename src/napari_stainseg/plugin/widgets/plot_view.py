@@ -1,6 +1,5 @@
 """A matplotlib figure that is drawn off the GUI thread, in the window's theme."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +10,10 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QPainter, QPixmap
 from qtpy.QtWidgets import QWidget
 
+from napari_stainseg.core.figures import drawing
 from napari_stainseg.plugin.widgets.controls import as_pixmap
 from napari_stainseg.plugin.widgets.session import Session
 
-_ONE_AT_A_TIME = threading.Lock()
 _DPI = 96
 
 
@@ -69,15 +68,14 @@ class PlotView(QWidget):
 def _rendered(
     draw: Callable[[Any], None], size: tuple[int, int], density: float, ink: str
 ) -> NDArray[np.uint8]:
-    from matplotlib import rc_context
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     inked = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
     style: Any = dict.fromkeys(inked, ink) | {"font.size": 8, "legend.frameon": False}
-    style |= {"figure.facecolor": "none", "axes.facecolor": "none", "text.parse_math": False}
+    style |= {"figure.facecolor": "none", "axes.facecolor": "none"}
     style |= {"axes.spines.top": False, "axes.spines.right": False}
-    with _ONE_AT_A_TIME, rc_context(style):
+    with drawing(style):
         figure = Figure((size[0] / _DPI, size[1] / _DPI), _DPI * density, layout="constrained")
         draw(figure)
         canvas: Any = FigureCanvasAgg(figure)
