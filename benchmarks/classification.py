@@ -9,7 +9,7 @@ from measuring import print_table
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.analysis.learning import Learning, cross_validate
 from napari_stainseg.core.progress import silent
-from napari_stainseg.workflows.class_tables import Example
+from napari_stainseg.workflows.class_tables import ClassExample
 from napari_stainseg.workflows.classifying import labelled_features
 from napari_stainseg.workflows.measuring import harmonized, sources_of
 
@@ -25,33 +25,33 @@ def run(data: Path) -> None:
         print_table(f"{title}, ResNet-50", ["Pooling", *HEADER], _deep(examples, sized))
 
 
-def _cells(data: Path) -> list[Example]:
+def _cells(data: Path) -> list[ClassExample]:
     return [
-        Example(source, folder.name, f"{folder.name}/{source.name}")
+        ClassExample(source, folder.name, f"{folder.name}/{source.name}")
         for folder in sorted((data / "fluorescence").glob("*/"))
         for source in sources_of(folder, None, None, "default")
     ]
 
 
-def _organs(data: Path) -> list[Example]:
+def _organs(data: Path) -> list[ClassExample]:
     """Take the training set's organs that have at least four patients."""
     with (data / "nuclei/manifest.csv").open(encoding="utf-8", newline="") as manifest:
         rows = {f"{row['id']}.png": row for row in csv.DictReader(manifest)}
     found = [
-        Example(source, rows[source.name]["organ"], rows[source.name]["patient"])
+        ClassExample(source, rows[source.name]["organ"], rows[source.name]["patient"])
         for source in sources_of(data / "nuclei/monuseg-train", None, 0.25, "default")
     ]
     counts = Counter(each.name for each in found)
     return [each for each in found if each.name and counts[each.name] >= 4]
 
 
-def _pathomics(examples: list[Example], features: Features):
+def _pathomics(examples: list[ClassExample], features: Features):
     labelled, _ = labelled_features(examples, features.replace(kind="pathomics"), "auto", silent)
     for count in (3, 6, 10, 20, 30, 40, 50, None):
         yield count or "chosen in the folds", *_scores(labelled, count)
 
 
-def _deep(examples: list[Example], features: Features):
+def _deep(examples: list[ClassExample], features: Features):
     for pooling in ("raw", "max", "average"):
         deep = features.replace(kind="deep", pooling=pooling)
         yield pooling, *_scores(labelled_features(examples, deep, "auto", silent)[0], None)

@@ -15,7 +15,7 @@ from measuring import in_new_process, print_table, real_image, verdict
 
 import napari_stainseg as ss
 from napari_stainseg.analysis.features import Features
-from napari_stainseg.analysis.learning import Labelled, Learning, train_classifier
+from napari_stainseg.analysis.learning import LabelledRows, Learning, train_classifier
 from napari_stainseg.analysis.tissue_classes import TissueReference
 from napari_stainseg.study.batches import model_scribbles
 from napari_stainseg.workflows.comparison import Comparison
@@ -108,7 +108,7 @@ def _write_inputs(data: Path, folder: Path, side: int) -> Path:
     table = ss.measure(image, labels, 0.25)
     classes = np.where(table["eccentricity"] > 0.7, "long", "round")
     classifier = train_classifier(
-        Labelled.of(table, classes, table["id"], Features()), Learning(count=5)
+        LabelledRows.of(table, classes, table["id"], Features()), Learning(count=5)
     )
     classifier.save(folder.parent / "classes.safetensors", overwrite=True)
     for name, rows in (("top", np.s_[: side // 2]), ("bottom", np.s_[side // 2 :])):

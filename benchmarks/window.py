@@ -115,7 +115,7 @@ def _day(slide: Path):
         tab.table.tick(CLASSICAL[-count:])
         window.settle()
         what = f"A pan to {count} previews with scores"
-        timed(what, limit, lambda: tab.wall.look_at(place(), 1024), less=0.12)
+        timed(what, limit, lambda: tab.grid.look_at(place(), 1024), less=0.12)
     tab.table.select("barycenter")
     # The third change is the chosen method's panel, after the comparison and the original.
     first = {"until": tab.comparing.changed}

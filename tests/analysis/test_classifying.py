@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 import napari_stainseg as ss
 from napari_stainseg.analysis.classifier import Decision
 from napari_stainseg.analysis.features import Features
-from napari_stainseg.analysis.learning import Labelled, Learning, cross_validate
+from napari_stainseg.analysis.learning import LabelledRows, Learning, cross_validate
 from napari_stainseg.analysis.selection import mrmr
 from napari_stainseg.segmentation.catalog import model_path
 from napari_stainseg.workflows.class_tables import by_folder, by_table
@@ -28,7 +28,7 @@ def table_of(rows, columns, seed=0):
 def validated(values, classes, groups, kind="pathomics", **learning):
     frame = pandas.DataFrame(values).add_prefix("feature_")
     return cross_validate(
-        Labelled.of(frame, classes, groups, Features(kind=kind)), Learning(**learning)
+        LabelledRows.of(frame, classes, groups, Features(kind=kind)), Learning(**learning)
     )
 
 

@@ -15,8 +15,8 @@ from napari_stainseg.plugin.launch import PLUGIN, dock_workbench
 LEFT = Qt.MouseButton.LeftButton
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _display():
+@pytest.fixture(scope="session")
+def display():
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.fail("The window tests need a display or Xvfb. 'make test' sets one up.")
 
@@ -127,7 +127,7 @@ class User:
 
     def preview(self, name):
         """Return a panel's pixels, and their box if they are at full resolution."""
-        picture, box = self.bench.normalize.wall.panels[name].pictures["colors"]
+        picture, box = self.bench.normalize.grid.panels[name].pictures["colors"]
         image = picture.toImage().convertToFormat(QImage.Format.Format_RGBX8888)
         pixels = np.frombuffer(image.bits().asstring(image.sizeInBytes()), np.uint8)
         left, top, right, bottom = map(round, box.getCoords())
@@ -139,7 +139,7 @@ class User:
 
 
 @pytest.fixture
-def start_napari(make_napari_viewer, npe2pm, qtbot, monkeypatch):
+def start_napari(display, make_napari_viewer, npe2pm, qtbot, monkeypatch):
     npe2pm.register(PluginManifest.from_distribution(PLUGIN))
     users = []
 

@@ -51,7 +51,7 @@ def test_the_menus_run_the_commands(user):
     user.wait()
     assert user.bench.segment.nuclei.layer.data.max() > 50
     app.commands.execute_command("napari-stainseg.compare").result()
-    assert user.bench.normalize.wall.isVisible()
+    assert user.bench.normalize.grid.isVisible()
 
 
 def test_with_nothing_open_every_button_says_what_to_do(user, monkeypatch):

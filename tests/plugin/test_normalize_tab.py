@@ -27,15 +27,15 @@ def test_the_wall_is_panned_by_mouse_and_leaves_the_viewer_as_it_was(user):
 
     before = state()
     user.go_to(tab)
-    assert list(tab.wall.panels) == ["original", *CLASSICAL, "reference"]
-    assert tab.wall.geometry() == user.screen.rect()
-    user.drag(tab.wall, QPoint(100, 100), QPoint(60, 100))
-    assert tab.wall.center == pytest.approx((400.5, 600.5 + 40 * tab.wall.step))
+    assert list(tab.grid.panels) == ["original", *CLASSICAL, "reference"]
+    assert tab.grid.geometry() == user.screen.rect()
+    user.drag(tab.grid, QPoint(100, 100), QPoint(60, 100))
+    assert tab.grid.center == pytest.approx((400.5, 600.5 + 40 * tab.grid.step))
 
-    user.drag(tab.wall, tab.wall.cells()["khan"].center().toPoint())
+    user.drag(tab.grid, tab.grid.cells()["khan"].center().toPoint())
     assert user.bench.session.recipe.method == "khan"
-    user.qtbot.keyClick(tab.wall, Qt.Key.Key_Escape)
-    assert not tab.wall.isVisible()
+    user.qtbot.keyClick(tab.grid, Qt.Key.Key_Escape)
+    assert not tab.grid.isVisible()
     assert state() == before
 
 
@@ -47,12 +47,12 @@ def test_a_swipe_shows_the_original_left_of_the_method(user):
     user.click(tab.swipe)
 
     def mean_color():
-        patch = tab.wall.grab().toImage().copy(tab.wall.width() // 4, 100, 50, 200)
+        patch = tab.grid.grab().toImage().copy(tab.grid.width() // 4, 100, 50, 200)
         smooth = {"transformMode": Qt.TransformationMode.SmoothTransformation}
         return np.array(patch.scaled(1, 1, **smooth).pixelColor(0, 0).getRgb()[:3], np.uint8)
 
     original = mean_color()
-    user.drag(tab.wall, QPoint(tab.wall.width() // 2, 90), QPoint(20, 90))
+    user.drag(tab.grid, QPoint(tab.grid.width() // 2, 90), QPoint(20, 90))
     expected = ss.fit(np.asarray(image.data), method="reinhard").recolor(original[None])[0]
     assert grey_levels_apart(mean_color(), expected) < 2 < grey_levels_apart(original, expected)
 
@@ -121,7 +121,7 @@ def test_the_comparison_gives_way(user, action):
         "close the dock": lambda: user.bench.parent().close(),
     }[action]()
     user.wait()
-    assert not any([tab.toggle.isChecked(), tab.wall.isVisible(), user.message])
+    assert not any([tab.toggle.isChecked(), tab.grid.isVisible(), user.message])
 
 
 def test_the_scores_are_sorted_copied_saved_and_plotted(user, tmp_path):
@@ -172,7 +172,7 @@ def test_nuclei_are_compared_by_dice_or_without_truth_by_agreement(user):
         "Agreement",
         f"{ss.metrics.dice(plain.labels, normalized.labels):.3f}",
     )
-    assert "outlines" in tab.wall.panels["macenko"].pictures
+    assert "outlines" in tab.grid.panels["macenko"].pictures
 
 
 def test_a_view_off_the_slide_has_no_scores(user):
@@ -193,7 +193,7 @@ def test_every_method_is_shown_until_it_is_unticked(user):
     for state in (Qt.CheckState.Unchecked, Qt.CheckState.Checked):
         tab.table.cells["khan"][0].setCheckState(state)
         user.look_at(image, (300, 200 + 50 * state.value))
-        assert ("khan" in tab.wall.panels) == (state == Qt.CheckState.Checked)
+        assert ("khan" in tab.grid.panels) == (state == Qt.CheckState.Checked)
     expected = ss.fit(np.asarray(image.data), method="khan")(user.preview("original")[0])
     assert np.array_equal(user.preview("khan")[0], expected)
 
@@ -210,7 +210,7 @@ def test_a_brown_slide_keeps_the_methods_that_suit_it(user, data):
     user.open(min((data / "nuclei/deepliif/images").iterdir()))
     user.go_to(user.bench.normalize)
     suited = ["original", "histogram", "unique-colors", "reinhard", "barycenter"]
-    assert list(user.bench.normalize.wall.panels) == [*suited, "reference"]
+    assert list(user.bench.normalize.grid.panels) == [*suited, "reference"]
     assert "brown stain" in user.message
     assert set(user.scores()["macenko"]) == {""}
 

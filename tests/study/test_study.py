@@ -8,7 +8,7 @@ from scipy import stats
 
 import napari_stainseg as ss
 from napari_stainseg.study.config import SHIPPED_STUDIES, Study
-from napari_stainseg.study.folder import Workspace
+from napari_stainseg.study.folder import StudyFolder
 from napari_stainseg.study.statistics import Interval
 
 CONFIG = """
@@ -107,7 +107,7 @@ def test_another_image_of_a_training_patient_is_refused(lab):
 
 @pytest.mark.parametrize("name", SHIPPED_STUDIES[:3])
 def test_the_papers_studies_keep_to_kumars_split(data, tmp_path, name):
-    space = Workspace(Study.load(name).at_scale("quick"), data, tmp_path, "cpu", print)
+    space = StudyFolder(Study.load(name).at_scale("quick"), data, tmp_path, "cpu", print)
     assert len(space.training) + len(space.validation) == 16
     taught = {each.image for each in space.training + space.validation}
     assert taught >= set(space.reference_files)

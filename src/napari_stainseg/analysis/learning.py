@@ -36,7 +36,7 @@ class Learning(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledRows:
     """(N, F) features, each row's class among `names`, and its image or patient."""
 
     values: Floats
@@ -49,7 +49,7 @@ class Labelled:
     @classmethod
     def of(
         cls, table: Any, classes: Sequence[str], groups: Sequence[Any], features: Features
-    ) -> "Labelled":
+    ) -> "LabelledRows":
         """Take a data frame of features, and for each row a class and a group."""
         if not len(table) == len(classes) == len(groups):
             raise OptionError("Give a class and a group for each row of features.")
@@ -61,10 +61,10 @@ class Labelled:
             table[columns].to_numpy(float), numbers, owners, columns, names.tolist(), features
         )
 
-    def part(self, rows: Indices) -> "Labelled":
+    def part(self, rows: Indices) -> "LabelledRows":
         """Return some of the rows."""
         arrays = self.values[rows], self.classes[rows], self.groups[rows]
-        return Labelled(*arrays, self.columns, self.names, self.features)
+        return LabelledRows(*arrays, self.columns, self.names, self.features)
 
     def splits(self, folds: int, seed: int) -> list[tuple[Indices, Indices]]:
         """Return stratified training and test rows, with no group in both."""
@@ -81,7 +81,7 @@ class Labelled:
         return [pair for pair in found if all(map(len, pair))]
 
 
-class Fold(NamedTuple):
+class FoldScores(NamedTuple):
     """One fold's accuracy, its AUC averaged over the classes, and the features that it kept."""
 
     accuracy: float
@@ -92,7 +92,7 @@ class Fold(NamedTuple):
 class Validation(NamedTuple):
     """Each fold's figures, and each row's class and (N, classes) scores when it was held out."""
 
-    folds: list[Fold]
+    folds: list[FoldScores]
     names: list[str]
     classes: Indices
     scores: Floats
@@ -115,7 +115,7 @@ class Validation(NamedTuple):
         return np.bincount(pairs, minlength=count**2).reshape(count, count)
 
 
-def train_classifier(data: Labelled, learning: Learning) -> Classifier:
+def train_classifier(data: LabelledRows, learning: Learning) -> Classifier:
     """Select features, scale them and fit, on all of the rows."""
     kept, decision = _fit(data, learning)
     columns = [data.columns[index] for index in kept]
@@ -124,7 +124,9 @@ def train_classifier(data: Labelled, learning: Learning) -> Classifier:
     )
 
 
-def cross_validate(data: Labelled, learning: Learning, progress: Progress = silent) -> Validation:
+def cross_validate(
+    data: LabelledRows, learning: Learning, progress: Progress = silent
+) -> Validation:
     """Score `train_classifier`. A fold's test rows take no part in any of its choices."""
     from sklearn.metrics import roc_auc_score
 
@@ -141,11 +143,11 @@ def cross_validate(data: Labelled, learning: Learning, progress: Progress = sile
         true, present = data.classes[tested], np.unique(data.classes[tested])
         areas = [roc_auc_score(true == own, found[:, own]) for own in present if len(present) > 1]
         accuracy = float((found.argmax(1) == true).mean())
-        folds.append(Fold(accuracy, variation(areas).mean, len(kept)))
+        folds.append(FoldScores(accuracy, variation(areas).mean, len(kept)))
     return Validation(folds, data.names, data.classes, scores)
 
 
-def _fit(data: Labelled, learning: Learning) -> tuple[Indices, Decision]:
+def _fit(data: LabelledRows, learning: Learning) -> tuple[Indices, Decision]:
     by_variance = learning.variance is not None or (
         data.features.kind == "deep" and learning.count is None
     )
@@ -156,11 +158,13 @@ def _fit(data: Labelled, learning: Learning) -> tuple[Indices, Decision]:
     return kept, _decision(data, kept, learning)
 
 
-def _decision(data: Labelled, kept: Indices, learning: Learning) -> Decision:
+def _decision(data: LabelledRows, kept: Indices, learning: Learning) -> Decision:
     return Decision.fit(data.values[:, kept], data.classes, len(data.names), learning.model)
 
 
-def _selections(data: Labelled, settings: Sequence[float], by_variance: bool) -> Iterator[Indices]:
+def _selections(
+    data: LabelledRows, settings: Sequence[float], by_variance: bool
+) -> Iterator[Indices]:
     known = np.ma.masked_invalid(data.values)
     if by_variance:
         variances = known.var(0).filled(0)
@@ -176,7 +180,7 @@ def _selections(data: Labelled, settings: Sequence[float], by_variance: bool) ->
 
 
 def _best_setting(
-    data: Labelled, learning: Learning, settings: Sequence[float], by_variance: bool
+    data: LabelledRows, learning: Learning, settings: Sequence[float], by_variance: bool
 ) -> float:
     """Return the most accurate in an inner cross-validation; of equals, the middle one."""
     rows = np.random.default_rng(learning.seed).permutation(len(data.classes))[:_INNER_ROWS]

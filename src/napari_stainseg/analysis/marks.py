@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_stainseg.analysis.classifier import Classifier
 from napari_stainseg.analysis.features import Features
-from napari_stainseg.analysis.learning import Labelled, Learning, train_classifier
+from napari_stainseg.analysis.learning import LabelledRows, Learning, train_classifier
 
 _FEATURES_KEPT = 20
 _SAME_PLACE = 1.0
@@ -31,7 +31,8 @@ def rows_marked(marks: Sequence[Mark], frame: Any, image: object) -> list[tuple[
     for mark in marks:
         if mark.image == image and columns[0] in mark.row:
             distances = np.hypot(*(places - mark.row[columns].to_numpy(float)).T)
-            found += [(mark, int(distances.argmin()))] * bool(distances.min() <= _SAME_PLACE)
+            if distances.min() <= _SAME_PLACE:
+                found.append((mark, int(distances.argmin())))
     return found
 
 
@@ -45,4 +46,4 @@ def learn_marks(marks: Sequence[Mark], frame: Any, features: Features) -> Classi
     table, names = pandas.DataFrame([mark.row for mark in usable]), [mark.name for mark in usable]
     # A handful of rows is too few to choose a setting by.
     learning = Learning(variance=0) if features.kind == "deep" else Learning(count=_FEATURES_KEPT)
-    return train_classifier(Labelled.of(table, names, range(len(names)), features), learning)
+    return train_classifier(LabelledRows.of(table, names, range(len(names)), features), learning)

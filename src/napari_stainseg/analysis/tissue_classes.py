@@ -160,7 +160,13 @@ def _blood_angle(sample: ColorSample, classes: Classes) -> float:
 
 
 class TissueClassifier(Document):
-    """Labelled references, best first, and the method that normalizes an image to each."""
+    """Labelled references, best first, and the method that normalizes an image to each.
+
+    References
+    ----------
+    .. [1] R. A. Hoffman et al., "Comparison of normalization algorithms for cross-batch color
+           segmentation of histopathological images", 2014.
+    """
 
     kind: ClassVar[str] = "a tissue classifier"
     format: Literal["napari-stainseg-tissue-classifier"] = "napari-stainseg-tissue-classifier"
@@ -178,7 +184,31 @@ class TissueClassifier(Document):
         method: str = TISSUE_METHOD,
         progress: Progress = silent,
     ) -> Self:
-        """Learn from a batch of images or paths, and their (H, W) scribbles or those's paths."""
+        """Learn the tissue classes from a few scribbles on each of some images.
+
+        Parameters
+        ----------
+        images
+            RGB arrays, slides or paths.
+        scribbles
+            For each, (H, W) marks or their path: 1 to 4 for the `TISSUE_CLASSES`, and 0 elsewhere.
+        keep
+            How many of the best references vote.
+        method
+            The normalizer that takes an image to each reference.
+        progress
+            Receives the finished fraction.
+
+        Returns
+        -------
+        TissueClassifier
+            Ready to classify any slide.
+
+        Raises
+        ------
+        ImageError
+            If scribbles do not fit their image, or mark fewer than two classes.
+        """
         if len(images) != len(scribbles) or not len(images):
             raise ImageError("Give scribbles for each image, and at least one of each.")
         batch = []
@@ -231,7 +261,23 @@ class TissueClassifier(Document):
         return ColorRule.fit(probes, classes)
 
     def classify(self, image: Any) -> Classes:
-        """Return an RGB image's (H, W) classes. For a slide of any size, use `lazily`."""
+        """Label an image's pixels. For a slide of any size, use `lazily`.
+
+        Parameters
+        ----------
+        image
+            An RGB array, a `Slide` or a path.
+
+        Returns
+        -------
+        (H, W) uint8
+            The `TISSUE_CLASSES`, numbered from 1.
+
+        Raises
+        ------
+        TooLargeError
+            If it does not fit in memory.
+        """
         is_array = hasattr(image, "dtype")
         return self.fit(image)(as_rgb(image) if is_array else as_slide(image).read())
 
@@ -263,7 +309,20 @@ class TissueClassMap(NamedTuple):
 
 
 def area_fractions(classes: Classes | Plane, progress: Progress = silent) -> dict[str, float]:
-    """Return each class's share of an array of classes, or of a lazy level of any size."""
+    """Return each tissue class's share of the area.
+
+    Parameters
+    ----------
+    classes : (H, W) uint8
+        What `TissueClassifier.classify` gives, or a lazy level of any size.
+    progress
+        Receives the finished fraction.
+
+    Returns
+    -------
+    dict
+        The shares by name, which add up to 1.
+    """
 
     def count(box: Region) -> NDArray[np.intp]:
         return np.bincount(classes[box.slices].ravel(), minlength=5)[1:]

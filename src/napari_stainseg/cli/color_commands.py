@@ -161,7 +161,7 @@ def methods() -> None:
 
     rows = []
     for name, method in METHODS.items():
-        rows.append([name + " (default)" * (name == DEFAULT_METHOD), method.summary()])
+        rows.append([f"{name} (default)" if name == DEFAULT_METHOD else name, method.summary()])
         for option, field in method.model_fields.items():
             choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
             shown = "|".join(choices) or ("FILE" if field.default is None else field.default)

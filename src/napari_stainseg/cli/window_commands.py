@@ -37,7 +37,9 @@ def demo(
     from napari_stainseg.cli.demo import run_demo
     from napari_stainseg.workflows.scores import SCORE_TITLES, score_cells
 
-    names = (Path("stainseg-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    names = (
+        Path(f"stainseg-demo-{number}" if number > 1 else "stainseg-demo") for number in count(1)
+    )
     folder = out or next(name for name in names if not name.exists())
     scores, (_, nuclei) = run_demo(folder)
     print_table(SCORE_TITLES, map(score_cells, scores))

@@ -42,7 +42,7 @@ class StainSet(Record):
     References
     ----------
     .. [1] A. C. Ruifrok and D. A. Johnston, "Quantification of histochemical staining by color
-           deconvolution", Analytical and Quantitative Cytology and Histology 23(4), 2001.
+           deconvolution", 2001.
     """
 
     title: str

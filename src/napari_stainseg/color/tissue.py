@@ -25,10 +25,26 @@ Cells = NDArray[np.bool_]
 
 
 def tissue_mask(image: Any, white: Rgb | None = None) -> NDArray[np.bool_]:
-    """Mark which of an RGB image's pixels are stained tissue, as (H, W) booleans.
+    """Mark which of an image's pixels are stained tissue.
 
-    Glass, transparent areas, neutral shadows, ink and what lies beside a pen stroke are left
-    out. `white` is the glass's color; by default it is estimated from the image.
+    Glass, transparent areas, neutral shadows, ink and what lies beside a pen stroke are left out.
+
+    Parameters
+    ----------
+    image : (H, W, 3) array
+        RGB pixels.
+    white : (3,) uint8, optional
+        The glass's color; by default estimated from the image.
+
+    Returns
+    -------
+    (H, W) bool
+        True on tissue.
+
+    Raises
+    ------
+    ImageError
+        If it is not an RGB image.
     """
     pixels = as_rgb(image)
     densities = darkness_table(estimate_white(pixels) if white is None else white)

@@ -44,9 +44,22 @@ class ColorTransform(Document):
     ease: Ease | None = None
 
     def __call__(self, image: Any) -> Any:
-        """Recolor an image, and return (H, W, 3) uint8 of the same kind.
+        """Recolor an image.
 
-        A torch tensor stays on its device, and a dask array stays lazy.
+        Parameters
+        ----------
+        image : (H, W, 3) array
+            RGB pixels of any depth. They are not changed.
+
+        Returns
+        -------
+        (H, W, 3) uint8
+            A torch tensor stays on its device, and a dask array stays lazy.
+
+        Raises
+        ------
+        ImageError
+            If it is not an RGB image.
         """
         if is_tensor(image):
             return self._recolor_tensor(image)

@@ -24,24 +24,113 @@ def nmh(image: Any, *, mask: Any = None, literal: bool = False) -> float:
 
     It has no best value. Normalized images should agree with their reference's.
     The `literal` hues run 0 to 360, and collapse when the median crosses red.
+
+    Parameters
+    ----------
+    image : (H, W, 3) array or Reference
+        The colors to score.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    float
+        From 0 to 1; NaN if no pixel is scored.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+
+    References
+    ----------
+    .. [1] J. T. Pontalba et al., "Assessing the impact of color normalization in convolutional
+           neural network-based nuclei segmentation frameworks", 2019.
     """
     return colors_nmh(_colors(image, mask, literal), 0 if literal else HUE_CUT)
 
 
 def nmi(image: Any, *, mask: Any = None, literal: bool = False) -> float:
-    """Return the normalized median intensity: median over 95th percentile of mean RGB."""
+    """Return the normalized median intensity: median over 95th percentile of mean RGB.
+
+    Parameters
+    ----------
+    image : (H, W, 3) array or Reference
+        The colors to score.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    float
+        From 0 to 1; NaN if no pixel is scored.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+    """
     return _median_over_p95(_colors(image, mask, literal) @ np.ones(3, np.float32))
 
 
 def amce(
     image: Any, reference: Any, *, mask: Any = None, literal: bool = False
 ) -> tuple[float, float]:
-    """Return the absolute mean color error (alpha, beta), in CIELAB a* and b*; 0 is best."""
+    """Return the absolute mean color error (alpha, beta), in CIELAB a* and b*; 0 is best.
+
+    Parameters
+    ----------
+    image, reference : (H, W, 3) array or Reference
+        The colors to score, and those that they should match.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    alpha, beta : float
+        The errors from green to red and from blue to yellow; NaN if no pixel is scored.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+
+    References
+    ----------
+    .. [1] J. T. Pontalba et al., "Assessing the impact of color normalization in convolutional
+           neural network-based nuclei segmentation frameworks", 2019.
+    """
     return colors_amce(_colors(image, mask, literal), _colors(reference, None, literal))
 
 
 def delta_e(truth: Any, image: Any, *, mask: Any = None, literal: bool = False) -> float:
-    """Return the mean CIE76 distance between two pictures of one place; 0 is best."""
+    """Return the mean CIE76 distance between two pictures of one place; 0 is best.
+
+    Parameters
+    ----------
+    truth, image : (H, W, 3) array
+        Two RGB pictures of the same pixels.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    float
+        In CIELAB units; NaN if no pixel is scored.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+    """
     truth, image, chosen = aligned(truth, image, mask, literal)
     difference = rgb_to_lab(_picked(truth, chosen)) - rgb_to_lab(_picked(image, chosen))
     return mean(np.sqrt(np.einsum("nc,nc->n", difference, difference)))

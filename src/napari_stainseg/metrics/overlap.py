@@ -28,7 +28,23 @@ class NucleiScores(NamedTuple):
 
 
 def nuclei_scores(truth: Any, labels: Any) -> NucleiScores:
-    """Return all the scores, in one pass over the pixels."""
+    """Return all the scores, in one pass over the pixels.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    NucleiScores
+        Each score, or NaN where it is undefined.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     pairs = _overlaps(truth, labels)
     true, predicted, shared = (
         pairs.true_areas.sum(),
@@ -51,35 +67,126 @@ def nuclei_scores(truth: Any, labels: Any) -> NucleiScores:
 
 
 def mean_scores(scores: Sequence[NucleiScores]) -> NucleiScores:
-    """Average each score over the images for which it is defined."""
+    """Average each score over the images for which it is defined.
+
+    Parameters
+    ----------
+    scores
+        Each image's.
+
+    Returns
+    -------
+    NucleiScores
+        The means; NaN for a score that no image has.
+    """
     columns = np.reshape(scores, (-1, len(NucleiScores._fields))).T
     return NucleiScores(*(variation(column).mean for column in columns))
 
 
 def dice(truth: Any, labels: Any) -> float:
-    """Return the Dice similarity coefficient (DSC) of the two foregrounds."""
+    """Return the Dice similarity coefficient (DSC) of the two foregrounds.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if both are empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     true, predicted = (mask > 0 for mask in _checked(truth, labels))
     total = np.count_nonzero(true) + np.count_nonzero(predicted)
     return _ratio(2 * np.count_nonzero(true & predicted), total)
 
 
 def jaccard(truth: Any, labels: Any) -> float:
-    """Return the intersection over the union of the two foregrounds."""
+    """Return the intersection over the union of the two foregrounds.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if both are empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     return nuclei_scores(truth, labels).jaccard
 
 
 def extra_fraction(truth: Any, labels: Any) -> float:
-    """Return the falsely predicted pixels over the true ones; 0 is best."""
+    """Return the falsely predicted pixels over the true ones; 0 is best.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 upward; NaN if the truth is empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     return nuclei_scores(truth, labels).extra_fraction
 
 
 def precision(truth: Any, labels: Any) -> float:
-    """Return the share of predicted pixels that are true."""
+    """Return the share of predicted pixels that are true.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if nothing is predicted.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     return nuclei_scores(truth, labels).precision
 
 
 def recall(truth: Any, labels: Any) -> float:
-    """Return the share of true pixels that are predicted."""
+    """Return the share of true pixels that are predicted.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if the truth is empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     return nuclei_scores(truth, labels).recall
 
 
@@ -87,17 +194,73 @@ def aji(truth: Any, labels: Any) -> float:
     """Return Kumar's aggregated Jaccard index.
 
     Each true nucleus takes the prediction of highest IoU, which may serve several.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if both are empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+
+    References
+    ----------
+    .. [1] N. Kumar et al., "A dataset and a technique for generalized nuclear segmentation for
+           computational pathology", 2017.
     """
     return nuclei_scores(truth, labels).aji
 
 
 def pq(truth: Any, labels: Any) -> float:
-    """Return the panoptic quality: the summed IoU of matches above 0.5, over the mean count."""
+    """Return the panoptic quality: the summed IoU of matches above 0.5, over the mean count.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if both are empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+
+    References
+    ----------
+    .. [1] A. Kirillov et al., "Panoptic segmentation", 2019.
+    """
     return nuclei_scores(truth, labels).pq
 
 
 def detection_f1(truth: Any, labels: Any) -> float:
-    """Return the F1 score of nuclei found, where a match is an IoU above 0.5."""
+    """Return the F1 score of nuclei found, where a match is an IoU above 0.5.
+
+    Parameters
+    ----------
+    truth, labels : (H, W) array
+        The true and the predicted ids of the same pixels, with 0 for background.
+
+    Returns
+    -------
+    float
+        From 0 to 1, which is best; NaN if both are empty.
+
+    Raises
+    ------
+    ImageError
+        If they are not masks of one shape.
+    """
     return nuclei_scores(truth, labels).detection_f1
 
 

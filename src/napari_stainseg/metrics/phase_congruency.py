@@ -25,6 +25,31 @@ def fsim(
     """Return FSIMc, or without `color` plain FSIM; 1 means identical.
 
     `original` is the unnormalized image or the truth, and gives the mask.
+
+    Parameters
+    ----------
+    original, image : (H, W, 3) array
+        Two RGB pictures of the same pixels.
+    color
+        Whether chroma counts too.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    float
+        From 0 to 1; NaN if the scored pixels have no features.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+
+    References
+    ----------
+    .. [1] L. Zhang et al., "FSIM: a feature similarity index for image quality assessment", 2011.
     """
     original, image, chosen = aligned(original, image, mask, literal)
     factor = max(1, round(min(chosen.shape) / 256))

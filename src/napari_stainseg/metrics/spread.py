@@ -21,6 +21,16 @@ def variation(scores: Iterable[float]) -> Variation:
 
     Pontalba ranks methods by `cv` alone. Read it with the mean: a steadily large error has a
     low one, and a signed score near zero has a huge one.
+
+    Parameters
+    ----------
+    scores
+        One for each image.
+
+    Returns
+    -------
+    Variation
+        Its figures are NaN where there are too few scores.
     """
     values = np.fromiter(scores, float)
     values = values[~np.isnan(values)]

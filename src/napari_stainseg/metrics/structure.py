@@ -20,6 +20,30 @@ def ssim(original: Any, image: Any, *, mask: Any = None, literal: bool = False) 
     """Return Wang's structural similarity over 7 x 7 windows, averaged over R, G and B.
 
     1 means identical. `original` is the unnormalized image or the truth, and gives the mask.
+
+    Parameters
+    ----------
+    original, image : (H, W, 3) array
+        Two RGB pictures of the same pixels.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    float
+        From -1 to 1; NaN if no pixel is scored.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+
+    References
+    ----------
+    .. [1] Z. Wang et al., "Image quality assessment: from error visibility to structural
+           similarity", 2004.
     """
     original, image, chosen = aligned(original, image, mask, literal)
     return mean(ssim_values(original, image, chosen))
@@ -51,6 +75,29 @@ def contrast_difference(
     """Return Roy's contrast difference: how much deviation over mean rose, in grey windows.
 
     Above 0, contrast was gained. Windows do not overlap, and count if they are mostly tissue.
+
+    Parameters
+    ----------
+    original, image : (H, W, 3) array
+        Two RGB pictures of the same pixels.
+    window
+        A window's side, in pixels.
+    mask : (H, W) array of bool, optional
+        The pixels to score; by default the first image's tissue.
+    literal
+        Whether to score all pixels, as the papers do.
+
+    Returns
+    -------
+    float
+        The mean over the windows; NaN if there are none.
+
+    Raises
+    ------
+    ImageError
+        If an image is not RGB, or the shapes do not match.
+    OptionError
+        If the window is under 2 pixels.
     """
     if window < 2:
         raise OptionError(f"A window of {window} pixels has no contrast. Use at least 2.")

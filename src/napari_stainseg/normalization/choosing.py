@@ -46,7 +46,23 @@ class Candidate(NamedTuple):
 
 
 def check_reference(image: Any) -> list[str]:
-    """Say why an image, a slide, a path or a `Reference` is a poor reference; [] for a good one."""
+    """Say why an image is a poor reference.
+
+    Parameters
+    ----------
+    image
+        An RGB array, a `Slide`, a path or a `Reference`.
+
+    Returns
+    -------
+    list of str
+        A sentence for each problem; empty for a good one.
+
+    Raises
+    ------
+    FileError
+        If a path cannot be read.
+    """
     samples = [sample for sample, _ in weighted_samples(image)]
     return list(dict.fromkeys(problem for sample in samples for problem in _problems(sample)))
 
@@ -54,7 +70,7 @@ def check_reference(image: Any) -> list[str]:
 def _problems(sample: ColorSample) -> list[str]:
     found, problems = staining(sample), []
     if found is not Staining.BOTH:
-        only_for = ", so it suits only slides of that stain" * (found is Staining.DAB)
+        only_for = ", so it suits only slides of that stain" if found is Staining.DAB else ""
         problems.append(f"It shows {found.value}{only_for}.")
     if found is Staining.FLUORESCENCE:
         return problems
@@ -71,8 +87,25 @@ def rank_references(
 ) -> list[Candidate]:
     """Rank references for some slides, best first: no problems, then the least change of color.
 
-    Both arguments take one or a list of: arrays, slides, files and folders. Without `candidates`,
-    several slides are ranked against each other, and a single one's patches against the whole.
+    Parameters
+    ----------
+    slides
+        One or a list of: arrays, slides, files and folders.
+    candidates
+        The same. Without any, several slides are ranked against each other, and a single one's
+        patches against the whole.
+    progress
+        Receives the finished fraction.
+
+    Returns
+    -------
+    list of Candidate
+        All of them, the unusable ones last.
+
+    Raises
+    ------
+    NoTissueError
+        If no slide shows stained tissue.
     """
     sources = _sample_all(slides, portion(progress, 0, 0.5))
     shapes = [_shape(sample) for _, sample in sources if _is_usable(sample)]

@@ -39,6 +39,22 @@ def fit(
         A normalizer's name and its options.
     region
         Fit on this part of the source only.
+    sampling
+        How the source's colors are drawn.
+
+    Returns
+    -------
+    ColorTransform
+        A pure function of color, for any tile of the source.
+
+    Raises
+    ------
+    OptionError
+        If there is no such method or option.
+    StainError
+        If the method needs H&E and is given another stain.
+    NoTissueError
+        If the reference shows too little tissue.
     """
     normalizer = make_normalizer(method, **options)
     reference = as_reference(reference)
@@ -48,7 +64,31 @@ def fit(
 def estimate_stains(
     source: Any, method: str = DEFAULT_METHOD, *, region: Region | None = None, **options: Any
 ) -> Stains:
-    """Find a slide's or an image's hematoxylin and eosin, as a stain-separating method does."""
+    """Find a slide's or an image's hematoxylin and eosin, as a stain-separating method does.
+
+    Parameters
+    ----------
+    source
+        A `Slide`, a path or an RGB array.
+    method, **options
+        A stain-separating normalizer's name and its options.
+    region
+        Look at this part of the source only.
+
+    Returns
+    -------
+    Stains
+        Their vectors and strengths.
+
+    Raises
+    ------
+    OptionError
+        If the method separates no stains.
+    StainError
+        If the image is not H&E.
+    NoTissueError
+        If it shows too little tissue.
+    """
     normalizer = make_normalizer(method, **options)
     if not isinstance(normalizer, Deconvolution) or normalizer.is_literal:
         able = [name for name, kind in METHODS.items() if kind.separates_stains]
@@ -63,9 +103,30 @@ def estimate_stains(
 def normalize(
     image: Any, reference: Any = None, method: str = DEFAULT_METHOD, **options: Any
 ) -> Any:
-    """Fit on an image and recolor it, giving (H, W, 3) uint8. The arguments are `fit`'s.
+    """Fit on an image and recolor it.
 
     For the tiles of a slide, `fit` once on the slide instead: separate fits leave seams.
+
+    Parameters
+    ----------
+    image
+        An RGB array, a tensor, a `Slide` or a path.
+    reference, method, **options
+        As for `fit`.
+
+    Returns
+    -------
+    (H, W, 3) uint8
+        A tensor stays on its device, and a dask array stays lazy.
+
+    Raises
+    ------
+    OptionError
+        If there is no such method or option.
+    StainError
+        If the method needs H&E and is given another stain.
+    NoTissueError
+        If the reference shows too little tissue.
     """
     slide = as_slide(image)
     transform = fit(slide, reference, method, **options)

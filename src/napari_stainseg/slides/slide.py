@@ -109,7 +109,27 @@ class Slide:
 
     @classmethod
     def from_arrays(cls, *levels: Any, mpp: float | None = None) -> Self:
-        """Wrap an RGB image, or the levels of one, largest first. Lazy arrays stay lazy."""
+        """Wrap an RGB image, or the levels of one, largest first. Lazy arrays stay lazy.
+
+        Parameters
+        ----------
+        *levels : (H, W, 3) array
+            RGB or RGBA of any depth: numpy, torch, dask or zarr.
+        mpp
+            Microns per pixel of the first.
+
+        Returns
+        -------
+        Slide
+            It shares memory with the arrays where it can.
+
+        Raises
+        ------
+        ImageError
+            If a level is not an RGB image.
+        PixelSizeError
+            If `mpp` is not plausible.
+        """
 
         def plane(level: Any) -> Plane:
             if (
@@ -206,7 +226,29 @@ class Slide:
             )
 
     def read(self, region: Region | None = None, level: int = 0) -> Rgb:
-        """Read a level-0 region, by default everything, as (H, W, 3) uint8 at a level."""
+        """Read some of the pixels.
+
+        Parameters
+        ----------
+        region
+            A box in level-0 pixels; by default everything.
+        level
+            The level to read it from.
+
+        Returns
+        -------
+        (H, W, 3) uint8
+            The part of the box that is on the slide.
+
+        Raises
+        ------
+        ImageError
+            If the slide is not RGB.
+        OptionError
+            If the box is off the slide.
+        TooLargeError
+            If it does not fit in memory.
+        """
         self.check_rgb()
         box = self.on_level(self.clip(region), level)
         check_size(box.shape)

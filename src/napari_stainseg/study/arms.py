@@ -11,8 +11,8 @@ from napari_stainseg.core.errors import OptionError, StainError
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.segmentation.catalog import SHIPPED_MODELS, Threshold, model_hash
 from napari_stainseg.segmentation.model import assemble
-from napari_stainseg.study.config import NONE, Arm, Budget, Comparison
-from napari_stainseg.study.folder import Workspace
+from napari_stainseg.study.config import NONE, Arm, Budget, Experiment
+from napari_stainseg.study.folder import StudyFolder
 from napari_stainseg.training.cyclegan import train_cyclegan
 from napari_stainseg.training.examples import Example
 from napari_stainseg.training.nuclei import Plan, train_on
@@ -37,7 +37,7 @@ class Entrant(NamedTuple):
             return 0 * example.labels
 
 
-def entrants(space: Workspace, comparison: Comparison, progress: Progress) -> Iterator[Entrant]:
+def entrants(space: StudyFolder, comparison: Experiment, progress: Progress) -> Iterator[Entrant]:
     """Yield the arms, any ensemble of them, and any control with its members, as they are made."""
     make = partial(_entrant, space, threshold=comparison.threshold, progress=progress)
     arms = []
@@ -55,7 +55,7 @@ def entrants(space: Workspace, comparison: Comparison, progress: Progress) -> It
         yield _ensemble(space, CONTROL, twins, comparison.ensemble)
 
 
-def check(space: Workspace, comparison: Comparison) -> None:
+def check(space: StudyFolder, comparison: Experiment) -> None:
     """Refuse now what would otherwise be refused hours later."""
     for arm in comparison.arms:
         if arm.normalizer == "cyclegan" and not space.reference_files:
@@ -66,7 +66,7 @@ def check(space: Workspace, comparison: Comparison) -> None:
             _plan(space, arm, space.folder / "check.safetensors", arm.normalizer_options)
 
 
-def scores(space: Workspace, entrant: Entrant, test_set: str) -> list[list[float]]:
+def scores(space: StudyFolder, entrant: Entrant, test_set: str) -> list[list[float]]:
     """Return each image's `NucleiScores`."""
     images = space.tests[test_set]
 
@@ -81,7 +81,7 @@ def scores(space: Workspace, entrant: Entrant, test_set: str) -> list[list[float
     return space.remembered(key, f"Scoring {entrant.name} on {test_set}", work)
 
 
-def normalizer_options(space: Workspace, method: str, progress: Progress) -> dict[str, Any]:
+def normalizer_options(space: StudyFolder, method: str, progress: Progress) -> dict[str, Any]:
     """Return what a method needs before it can be used: for CycleGAN, a trained model."""
     if method != "cyclegan":
         return {}
@@ -101,7 +101,7 @@ def normalizer_options(space: Workspace, method: str, progress: Progress) -> dic
     return {"model": out}
 
 
-def _entrant(space: Workspace, arm: Arm, threshold: Threshold, progress: Progress) -> Entrant:
+def _entrant(space: StudyFolder, arm: Arm, threshold: Threshold, progress: Progress) -> Entrant:
     options = normalizer_options(space, arm.normalizer, progress) | arm.normalizer_options
     if arm.model:
         seen: Any = {"method": arm.normalizer, "options": options, "segment_on": "normalized"}
@@ -125,7 +125,7 @@ def _entrant(space: Workspace, arm: Arm, threshold: Threshold, progress: Progres
     return Entrant(arm.name, Recipe(model=out, threshold=threshold), seconds)
 
 
-def _plan(space: Workspace, arm: Arm, out: Path, options: dict[str, Any]) -> Plan:
+def _plan(space: StudyFolder, arm: Arm, out: Path, options: dict[str, Any]) -> Plan:
     budget = space.study.budget.get(arm.architecture, Budget())
     return Plan.of(
         out,
@@ -148,11 +148,13 @@ def _schedule(budget: Budget) -> dict[str, Any]:
     return budget.model_dump(exclude={"widths", "options"}, exclude_none=True)
 
 
-def _model_of(space: Workspace, arm: Arm) -> str | Path:
+def _model_of(space: StudyFolder, arm: Arm) -> str | Path:
     return str(arm.model) if arm.model in SHIPPED_MODELS else space.root / str(arm.model)
 
 
-def _ensemble(space: Workspace, name: str, members: list[Entrant], threshold: Threshold) -> Entrant:
+def _ensemble(
+    space: StudyFolder, name: str, members: list[Entrant], threshold: Threshold
+) -> Entrant:
     files = [Path(each.recipe.model) for each in members]
     if not (out := space.folder / f"{space.key('ensemble', images=files)}.safetensors").exists():
         assemble(files).save(out)

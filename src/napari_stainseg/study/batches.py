@@ -22,7 +22,7 @@ from napari_stainseg.core.pixels import Labels, Rgb
 from napari_stainseg.segmentation.pipeline import segment
 from napari_stainseg.slides.opening import find_files, open_slide
 from napari_stainseg.study.config import ImageSet
-from napari_stainseg.study.folder import Workspace, spread
+from napari_stainseg.study.folder import StudyFolder, spread
 
 _MARKS_PER_CLASS = 30
 _TIMED_SIDE = 1024
@@ -35,7 +35,7 @@ class _Image(NamedTuple):
     reference: TissueReference
 
 
-def cross_batch(space: Workspace) -> dict[str, Any]:
+def cross_batch(space: StudyFolder) -> dict[str, Any]:
     """Return `rows` of method, training batch, test batch, agreement and Dice; and `seconds`."""
     study = space.study
     found = {
@@ -56,7 +56,8 @@ def cross_batch(space: Workspace) -> dict[str, Any]:
                 rows += [
                     (method, taught, tested, *_judged(classifier, image))
                     for tested in batches
-                    for image in batches[tested] * (tested != taught)
+                    if tested != taught
+                    for image in batches[tested]
                 ]
             seconds[method] = _seconds(classifier, batch[0].pixels)
         return {"rows": rows, "seconds": seconds, "references": len(classifier.references)}
@@ -86,13 +87,13 @@ def model_scribbles(pixels: Rgb, nuclei: Labels) -> Scribbles:
     return Scribbles.on(pixels, marks.reshape(nuclei.shape))
 
 
-def _files(space: Workspace, images: ImageSet) -> list[Any]:
+def _files(space: StudyFolder, images: ImageSet) -> list[Any]:
     if images.labels:
         return space.labelled(images)
     return find_files(space.root / each for each in images.images)
 
 
-def _usable(space: Workspace, files: list[Any]) -> Iterator[_Image]:
+def _usable(space: StudyFolder, files: list[Any]) -> Iterator[_Image]:
     """Leave out the images in which fewer than two classes are found, such as bare glass."""
     for file in files:
         pixels, true, mpp = _read(space, file)
@@ -104,7 +105,7 @@ def _usable(space: Workspace, files: list[Any]) -> Iterator[_Image]:
             )
 
 
-def _read(space: Workspace, file: Any) -> tuple[Rgb, Labels | None, float | None]:
+def _read(space: StudyFolder, file: Any) -> tuple[Rgb, Labels | None, float | None]:
     if isinstance(file, Path):
         slide = open_slide(file)
         return slide.read(), None, slide.mpp or space.study.mpp

@@ -80,7 +80,7 @@ class Arm(Record):
     seed: int = 0
 
 
-class Comparison(Record):
+class Experiment(Record):
     """Arms that are set against the first. The other fields of `Arm` here hold for all of them.
 
     Attributes
@@ -140,7 +140,7 @@ class Study(Scale):
     validation: float = Field(0.2, gt=0, lt=1)
     train: ImageSet | None = None
     test: dict[str, ImageSet] = Field(default_factory=dict)
-    compare: tuple[Comparison, ...] = ()
+    compare: tuple[Experiment, ...] = ()
     color_scores: tuple[Method, ...] = ()
     batches: dict[str, ImageSet] = Field(default_factory=dict)
     tissue_normalizers: tuple[Method, ...] = ("cvd-kmeans",)

@@ -21,7 +21,7 @@ from napari_stainseg.version import __version__
 _TEST_SHARE = 0.25
 
 
-class Workspace:
+class StudyFolder:
     """A step is known by all that decides it, so a changed study never takes an old result."""
 
     def __init__(
@@ -54,7 +54,8 @@ class Workspace:
                 )
             known = each.row.get("patient", "").casefold()
             for patient in patients:
-                if patient == known if known else is_named_after(each.image.stem, patient):
+                is_same = patient == known if known else is_named_after(each.image.stem, patient)
+                if is_same:
                     raise OptionError(f"Patient {patient} is in both [train] and '{name}'.")
 
     def labelled(self, images: ImageSet) -> list[Labelled]:

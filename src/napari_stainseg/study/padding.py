@@ -17,14 +17,14 @@ from napari_stainseg.segmentation.instances import find_cores, grow_cores, heigh
 from napari_stainseg.segmentation.model import load_model
 from napari_stainseg.slides.slide import Slide
 from napari_stainseg.study.arms import Entrant
-from napari_stainseg.study.folder import Workspace
+from napari_stainseg.study.folder import StudyFolder
 
 WINDOWS = {1: 128, 2: 192, 4: 256}
 """The window's side for about each multiple of the first one's area."""
 _TILE = WINDOWS[1]
 
 
-def padding_scores(space: Workspace, entrant: Entrant, test_set: str) -> dict[str, Any]:
+def padding_scores(space: StudyFolder, entrant: Entrant, test_set: str) -> dict[str, Any]:
     """Return each image's `NucleiScores`, by the multiple of area."""
     images = space.tests[test_set]
 
@@ -38,7 +38,7 @@ def padding_scores(space: Workspace, entrant: Entrant, test_set: str) -> dict[st
     return space.remembered(key, f"Padding {test_set} for {entrant.name}", work)
 
 
-def _score(space: Workspace, entrant: Entrant, example: Any, side: int) -> metrics.NucleiScores:
+def _score(space: StudyFolder, entrant: Entrant, example: Any, side: int) -> metrics.NucleiScores:
     model = load_model(entrant.recipe.model)
     network, mpp = model.prepared_for(choose_device(space.device))[0], model.spec.mpp
     image, targets = example.at_resolution(mpp)

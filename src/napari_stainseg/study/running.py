@@ -15,8 +15,8 @@ from napari_stainseg.metrics import NucleiScores, variation
 from napari_stainseg.normalization.registry import make_normalizer
 from napari_stainseg.study import arms
 from napari_stainseg.study.batches import cross_batch
-from napari_stainseg.study.config import NONE, SHIPPED_STUDIES, Comparison, Study
-from napari_stainseg.study.folder import Workspace
+from napari_stainseg.study.config import NONE, SHIPPED_STUDIES, Experiment, Study
+from napari_stainseg.study.folder import StudyFolder
 from napari_stainseg.study.padding import padding_scores
 from napari_stainseg.study.report import Report
 from napari_stainseg.study.statistics import Interval
@@ -51,6 +51,18 @@ def run_study(
         `quick`, or one of the file's own smaller budgets.
     announce, progress
         Are told each task as it starts, and how far a training is.
+
+    Returns
+    -------
+    Path
+        The report, an HTML page.
+
+    Raises
+    ------
+    FileError
+        If the config cannot be read, or `out` holds other files.
+    OptionError
+        If an image or a patient is in both the training and a test set.
     """
     study, folder = Study.load(config).at_scale(scale), Path(out)
     root = Path(data or ("." if config in SHIPPED_STUDIES else Path(config).parent))
@@ -58,7 +70,7 @@ def run_study(
         raise OutputExistsError(
             f"{out} holds other files. Give a new folder, or an earlier study's."
         )
-    space = Workspace(study, root, folder / _STEPS_FOLDER, device, announce)
+    space = StudyFolder(study, root, folder / _STEPS_FOLDER, device, announce)
     for comparison in study.compare:
         arms.check(space, comparison)
     for each in chain(*space.tests.values()):
@@ -76,7 +88,7 @@ def run_study(
     return report.save(folder)
 
 
-def _introduce(report: Report, space: Workspace, scale: str | None) -> None:
+def _introduce(report: Report, space: StudyFolder, scale: str | None) -> None:
     if scale == "quick":
         report.text(
             "This is a quick run: it shows that the study works, and nothing of which is best."
@@ -99,7 +111,7 @@ def _introduce(report: Report, space: Workspace, scale: str | None) -> None:
         report.text(f"Every {name} is trained from scratch with: {listed}.")
 
 
-def _color_section(report: Report, space: Workspace, progress: Progress) -> None:
+def _color_section(report: Report, space: StudyFolder, progress: Progress) -> None:
     report.heading("Color scores")
     report.text("Each score's mean over a set's images, and its coefficient of variation (CV).")
     normalizers = {
@@ -132,7 +144,7 @@ def _color_section(report: Report, space: Workspace, progress: Progress) -> None
 
 
 def _comparison_section(
-    report: Report, space: Workspace, comparison: Comparison, progress: Progress
+    report: Report, space: StudyFolder, comparison: Experiment, progress: Progress
 ) -> None:
     entrants = list(arms.entrants(space, comparison, progress))
     report.heading(comparison.title)
@@ -155,7 +167,8 @@ def _comparison_section(
         report.table("arms", summary, **context)
         first, *others = found
         pairs = [(name, first) for name in others]
-        pairs += [(arms.ENSEMBLE, arms.CONTROL)] * (arms.CONTROL in found)
+        if arms.CONTROL in found:
+            pairs.append((arms.ENSEMBLE, arms.CONTROL))
         if pairs:
             gaps = [{"Arm": a, "Less": b, **_differences(found[a] - found[b])} for a, b in pairs]
             report.table("differences", gaps, **context)
@@ -180,7 +193,7 @@ def _differences(rows: Any) -> dict[str, Any]:
     return cells
 
 
-def _show_example(report: Report, space: Workspace, entrants: list[arms.Entrant]) -> None:
+def _show_example(report: Report, space: StudyFolder, entrants: list[arms.Entrant]) -> None:
     whole = next(iter(space.tests.values()))[0].read()
     box = Region(0, 0, _TILE_SIDE, _TILE_SIDE) & Region.covering(whole.labels.shape)
     piece = Example(whole.image[box.slices], whole.labels[box.slices], whole.mpp)
@@ -197,7 +210,7 @@ def _show_example(report: Report, space: Workspace, entrants: list[arms.Entrant]
 
 
 def _padding_section(
-    report: Report, space: Workspace, comparison: Comparison, entrants: list[arms.Entrant]
+    report: Report, space: StudyFolder, comparison: Experiment, entrants: list[arms.Entrant]
 ) -> None:
     report.heading(f"Padding {comparison.padding} with background", 3)
     report.text("Each window is B times as large as its real part. The rest has no nuclei.")
@@ -211,7 +224,7 @@ def _padding_section(
     report.table("padding", rows, Comparison=comparison.title)
 
 
-def _batch_section(report: Report, space: Workspace) -> None:
+def _batch_section(report: Report, space: StudyFolder) -> None:
     found = cross_batch(space)
     report.heading("Tissue classes across batches")
     report.text(

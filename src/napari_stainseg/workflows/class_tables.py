@@ -10,7 +10,7 @@ from napari_stainseg.core.files import PathLike, is_zarr
 from napari_stainseg.core.tables import decimal_number, read_table
 from napari_stainseg.exchange.patients import guess_patients, patient_column
 from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
-from napari_stainseg.workflows.measuring import Source, sources_of
+from napari_stainseg.workflows.measuring import SpecimenSource, sources_of
 
 Row = dict[str, str]
 
@@ -18,15 +18,15 @@ _CLASS_COLUMNS = ("class", "diagnosis", "label")
 _NO_CLASS = {"", "na", "n/a", "#n/a", "nan", "?"}
 
 
-class Example(NamedTuple):
+class ClassExample(NamedTuple):
     """An image, its class, and the patient whose images must stay in one fold."""
 
-    source: Source
+    source: SpecimenSource
     name: str
     patient: str = ""
 
 
-def by_folder(paths: list[Path], mpp: float | None) -> list[Example]:
+def by_folder(paths: list[Path], mpp: float | None) -> list[ClassExample]:
     """Take a folder for each class, or one folder that holds those."""
     if len(paths) == 1:
         inner = sorted(paths[0].glob("[!.]*"))
@@ -35,7 +35,7 @@ def by_folder(paths: list[Path], mpp: float | None) -> list[Example]:
         raise OptionError("Give a folder that holds one for each class, or a table of classes.")
     return _with_guessed_patients(
         [
-            Example(replace(source, name=f"{path.name}/{source.name}"), path.name)
+            ClassExample(replace(source, name=f"{path.name}/{source.name}"), path.name)
             for path in paths
             for source in sources_of(path, None, mpp, "default")
         ]
@@ -43,8 +43,8 @@ def by_folder(paths: list[Path], mpp: float | None) -> list[Example]:
 
 
 def by_table(
-    sources: list[Source], table: PathLike, column: str | None, group: str | None
-) -> list[Example]:
+    sources: list[SpecimenSource], table: PathLike, column: str | None, group: str | None
+) -> list[ClassExample]:
     """Look each source up in a CSV. `column` has the classes, and `group` the patients."""
     wanted = (column.strip().casefold(),) if column else _CLASS_COLUMNS
     rows = read_table(table, wanted)
@@ -70,11 +70,11 @@ def by_table(
         if row.get("mpp"):
             source = replace(source, mpp=decimal_number(row["mpp"], f"{source.name}'s mpp"))
         name = spellings.setdefault(classes.pop(), row[column])
-        examples.append(Example(source, name, row[group].casefold() if group else ""))
+        examples.append(ClassExample(source, name, row[group].casefold() if group else ""))
     return examples if group else _with_guessed_patients(examples)
 
 
-def _name_column(rows: list[Row], sources: list[Source], table: PathLike) -> str:
+def _name_column(rows: list[Row], sources: list[SpecimenSource], table: PathLike) -> str:
     """Find the column of images by what it holds, and among equals by how it is called."""
     names, stems = {_base(each.name) for each in sources}, {_stem(each.name) for each in sources}
     merits = {
@@ -92,7 +92,7 @@ def _name_column(rows: list[Row], sources: list[Source], table: PathLike) -> str
     return first
 
 
-def _with_guessed_patients(examples: list[Example]) -> list[Example]:
+def _with_guessed_patients(examples: list[ClassExample]) -> list[ClassExample]:
     """Guess from all names together, or within a class whose names all start with one word."""
     stems, members = [_stem(each.source.name) for each in examples], defaultdict(list)
     for index, each in enumerate(examples):

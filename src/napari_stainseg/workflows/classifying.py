@@ -11,7 +11,7 @@ import numpy as np
 from napari_stainseg.analysis.classifier import Classifier
 from napari_stainseg.analysis.features import PLACES, Features, feature_names
 from napari_stainseg.analysis.learning import (
-    Labelled,
+    LabelledRows,
     Learning,
     Validation,
     cross_validate,
@@ -24,7 +24,7 @@ from napari_stainseg.core.progress import Progress, portion, silent
 from napari_stainseg.core.tables import write_table
 from napari_stainseg.slides.fluorescence import measurable_slide, signal_of
 from napari_stainseg.slides.sampling import stains_of
-from napari_stainseg.workflows.class_tables import Example, by_folder, by_table
+from napari_stainseg.workflows.class_tables import ClassExample, by_folder, by_table
 from napari_stainseg.workflows.measuring import (
     as_frame,
     harmonized,
@@ -36,7 +36,7 @@ from napari_stainseg.workflows.measuring import (
 OUTPUTS = ("classifier.safetensors", "folds.csv", "predictions.csv", "validation.png")
 
 
-class Trained(NamedTuple):
+class TrainedClassifier(NamedTuple):
     """A classifier, its cross-validation, and each row's class as predicted when held out."""
 
     classifier: Classifier
@@ -75,7 +75,7 @@ def learn_classes(
     overwrite: bool = False,
     progress: Progress = silent,
     **options: Any,
-) -> Trained:
+) -> TrainedClassifier:
     """Measure labelled images, cross-validate a classifier on them, and train it on all.
 
     Parameters
@@ -83,12 +83,32 @@ def learn_classes(
     folders
         A folder that holds one for each class; with a `table`, folders of images. Each has
         `images` and `labels` inside, or is H&E images whose nuclei the default model finds.
+    features
+        `basic`, `pathomics` or `deep`.
+    out, overwrite
+        A folder for the `OUTPUTS`, and whether they may be replaced.
+    labels
+        With a `table`, the folder of the images' masks.
     table, column, group
         A CSV with a column of image names; the column of classes, by default `class`,
         `diagnosis` or `label`; and the column of patients, by default one so named. Without one,
         patients are told from the images' names.
+    mpp, harmonize, device, progress
+        As for `measure`.
     **options
         The fields of `Features` (rows are `per` image by default) and of `Learning`.
+
+    Returns
+    -------
+    TrainedClassifier
+        The classifier, its cross-validation, and every held-out prediction.
+
+    Raises
+    ------
+    ImageError
+        If the images have no nuclei, or cannot share one table.
+    OptionError
+        If an option does not exist, or is out of range.
     """
     learning = Learning(
         **{name: options.pop(name) for name in options.keys() & Learning.model_fields}
@@ -112,13 +132,13 @@ def learn_classes(
     predictions = _predictions(frame, data.names, validation.scores)
     predictions.insert(1, "group", data.groups + 1)
     predictions.insert(2, "true_class", np.take(data.names, data.classes))
-    trained = Trained(train_classifier(data, learning), validation, predictions)
+    trained = TrainedClassifier(train_classifier(data, learning), validation, predictions)
     if out:
         trained.save(out, overwrite=overwrite)
     return trained
 
 
-def _pinned(features: Features, examples: Sequence[Example]) -> Features:
+def _pinned(features: Features, examples: Sequence[ClassExample]) -> Features:
     """Record the examples' kind of image, stains and usual pixel size, for later images."""
     sizes: list[float] = []
     stains: set[str] = set()
@@ -134,8 +154,8 @@ def _pinned(features: Features, examples: Sequence[Example]) -> Features:
 
 
 def labelled_features(
-    examples: Sequence[Example], features: Features, device: str, progress: Progress
-) -> tuple[Labelled, Any]:
+    examples: Sequence[ClassExample], features: Features, device: str, progress: Progress
+) -> tuple[LabelledRows, Any]:
     """Measure the examples, and return them ready to learn from, and as a data frame."""
     found = list(rows_of([each.source for each in examples], features, device, progress))
     if not found:
@@ -145,7 +165,7 @@ def labelled_features(
     owners = list(compress(owners, is_measured := _is_measured(frame)))
     frame = frame[is_measured]
     classes, patients = [each.name for each in owners], [each.patient for each in owners]
-    return Labelled.of(frame, classes, patients, features), frame
+    return LabelledRows.of(frame, classes, patients, features), frame
 
 
 def classify(
@@ -157,7 +177,25 @@ def classify(
     device: str = "auto",
     progress: Progress = silent,
 ) -> Any:
-    """Measure images as the classifier's own were, and return a frame of classes and scores."""
+    """Measure images as a classifier's own were measured, and classify them.
+
+    Parameters
+    ----------
+    classifier
+        A `Classifier`, or its file.
+    image, labels, mpp, device, progress
+        As for `measure`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each image or nucleus, with its `class` and a score for every class.
+
+    Raises
+    ------
+    ImageError
+        If an image is not of the examples' kind.
+    """
     classifier = classifier if isinstance(classifier, Classifier) else Classifier.load(classifier)
     sources = sources_of(image, labels, mpp, "default")
     parts = rows_of(sources, classifier.spec.features, device, progress)

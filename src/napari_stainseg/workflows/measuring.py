@@ -26,7 +26,7 @@ _NO_ROWS: Columns = {"id": np.zeros(0, np.int32)}
 
 
 @dataclass(frozen=True)
-class Source:
+class SpecimenSource:
     """An image and its labels, unopened. Without labels, `model` finds its nuclei."""
 
     image: Any
@@ -52,7 +52,9 @@ class Source:
         return Specimen.of(slide, labels, self.mpp, features.channel, features.stains)
 
 
-def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> list[Source]:
+def sources_of(
+    images: Any, labels: Any, mpp: float | None, model: PathLike
+) -> list[SpecimenSource]:
     """Take one image, or a folder of them, with labels likewise. Files are paired by name.
 
     A folder that holds `images` and `labels` stands for both.
@@ -60,7 +62,7 @@ def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> 
     if not isinstance(images, str | os.PathLike) or is_zarr(Path(images)) or Path(images).is_file():
         is_folder = isinstance(labels, str | os.PathLike) and Path(labels).is_dir()
         if not is_folder or is_zarr(Path(labels)):
-            return [Source(images, labels, mpp, "", model)]
+            return [SpecimenSource(images, labels, mpp, "", model)]
         if not isinstance(images, str | os.PathLike):
             raise OptionError(f"An array has no name to find in {labels}. Give its labels' file.")
     folder = Path(images)
@@ -75,10 +77,10 @@ def sources_of(images: Any, labels: Any, mpp: float | None, model: PathLike) -> 
         masks = {image: mask for mask, image in pair_files(Path(labels), folder, SLIDE_SUFFIXES)}
         if lone := [image.name for image in found if image not in masks]:
             raise ImageError(f"{labels} holds no labels for {', '.join(lone[:5])}. Add them.")
-    return [Source(image, masks[image], mpp, image.name, model) for image in found]
+    return [SpecimenSource(image, masks[image], mpp, image.name, model) for image in found]
 
 
-def harmonized(features: Features, sources: Sequence[Source], device: str) -> Features:
+def harmonized(features: Features, sources: Sequence[SpecimenSource], device: str) -> Features:
     """Set the nuclei's size to the smallest mean of any image, as the pathomics paper does."""
     areas = [each.open(features, device).mean_area() for each in sources]
     if np.isnan(areas).all():
@@ -87,7 +89,7 @@ def harmonized(features: Features, sources: Sequence[Source], device: str) -> Fe
 
 
 def rows_of(
-    sources: Sequence[Source],
+    sources: Sequence[SpecimenSource],
     features: Features,
     device: str,
     progress: Progress,

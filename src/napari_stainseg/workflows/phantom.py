@@ -24,7 +24,20 @@ class Phantom(NamedTuple):
 
 
 def phantom(size: int = 1024, seed: int = 0) -> Phantom:
-    """Generate a square synthetic H&E image at 0.25 microns per pixel, with its nuclei."""
+    """Generate a square synthetic H&E image at 0.25 microns per pixel, with its nuclei.
+
+    Parameters
+    ----------
+    size
+        Its side, in pixels.
+    seed
+        The same seed gives the same image.
+
+    Returns
+    -------
+    Phantom
+        Its (size, size, 3) uint8 image, its int32 labels, and its microns per pixel.
+    """
     painter = _Painter(size, np.random.default_rng(seed))
     painter.paint_stroma()
     painter.paint_glands()

@@ -108,7 +108,27 @@ class Recipe(Document):
     def fit(
         self, slide: Any, region: Region | None = None, *, progress: Progress = silent
     ) -> ColorTransform:
-        """Fit the normalizer on a slide; on `region` only if the sampling's scope says so."""
+        """Fit the normalizer on a slide.
+
+        Parameters
+        ----------
+        slide
+            A `Slide`, a path or an RGB array.
+        region
+            The part to fit on, which counts only if the sampling's scope is `region`.
+        progress
+            Receives the finished fraction.
+
+        Returns
+        -------
+        ColorTransform
+            A pure function of color, for any tile of the slide.
+
+        Raises
+        ------
+        StainError
+            If the method needs H&E and is given another stain.
+        """
         box = region if self.sampling.scope == "region" else None
         sample = self.options.sample(slide, box, self.sampling, progress)
         return self.options.fit(sample, self.reference)
@@ -222,7 +242,30 @@ class Recipe(Document):
         overwrite: bool = False,
         progress: Progress = silent,
     ) -> None:
-        """Write a slide or a region normalized. OME-Zarr and OME-TIFF are streamed."""
+        """Write a slide or a region normalized. OME-Zarr and OME-TIFF are streamed.
+
+        Parameters
+        ----------
+        slide, out
+            A `Slide`, a path or an RGB array, and the file to write.
+        region
+            The part to write, which remembers its place; by default all.
+        mpp
+            Microns per pixel, in place of the slide's own.
+        scheduler, workers
+            A dask scheduler's address; or, without one, the number of local threads.
+        overwrite
+            Whether `out` may be replaced.
+        progress
+            Receives the finished fraction.
+
+        Raises
+        ------
+        FileError
+            If `out` exists, or cannot be written.
+        OptionError
+            If no format has its suffix.
+        """
         check_image_path(out, overwrite=overwrite)
         slide = as_slide(slide)
         box = slide.clip(region)

@@ -25,6 +25,11 @@ class Barycenter(Normalizer):
     """Transport the slide's colors to the Wasserstein barycenter of itself and the references.
 
     References are pooled by that barycenter, in which each counts by its weight.
+
+    References
+    ----------
+    .. [1] S. Nadeem et al., "Multimarginal Wasserstein barycenter for stain normalization and
+           augmentation", 2020.
     """
 
     t: float = Field(

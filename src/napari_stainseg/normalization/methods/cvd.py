@@ -45,6 +45,12 @@ class CvdKmeans(CvdMm):
     """Split each stain into strong and weak pixels by k-means, and match both clusters.
 
     References are pooled by averaging their clusters' means and deviations.
+
+    References
+    ----------
+    .. [1] D. Magee et al., "Colour normalisation in digital histopathology images", 2009.
+    .. [2] R. A. Hoffman et al., "Comparison of normalization algorithms for cross-batch color
+           segmentation of histopathological images", 2014.
     """
 
     clusterer = clustering.k_means
@@ -54,6 +60,12 @@ class CvdEm(CvdMm):
     """Fit two Gaussians to each stain by expectation-maximization, and match both.
 
     References are pooled by averaging their clusters' means and deviations.
+
+    References
+    ----------
+    .. [1] D. Magee et al., "Colour normalisation in digital histopathology images", 2009.
+    .. [2] R. A. Hoffman et al., "Comparison of normalization algorithms for cross-batch color
+           segmentation of histopathological images", 2014.
     """
 
     clusterer = clustering.expectation_maximization
@@ -63,6 +75,12 @@ class CvdVb(CvdMm):
     """Fit two Gaussians to each stain by variational Bayes, and match both.
 
     References are pooled by averaging their clusters' means and deviations.
+
+    References
+    ----------
+    .. [1] D. Magee et al., "Colour normalisation in digital histopathology images", 2009.
+    .. [2] R. A. Hoffman et al., "Comparison of normalization algorithms for cross-batch color
+           segmentation of histopathological images", 2014.
     """
 
     clusterer = clustering.variational_bayes

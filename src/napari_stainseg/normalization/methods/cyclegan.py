@@ -30,6 +30,13 @@ class CycleGan(Normalizer):
     """Apply what a CycleGAN learned between your slides and your references.
 
     References are pooled when it is trained: those given here are not used.
+
+    References
+    ----------
+    .. [1] J.-Y. Zhu et al., "Unpaired image-to-image translation using cycle-consistent adversarial
+           networks", 2017.
+    .. [2] J. T. Pontalba et al., "Assessing the impact of color normalization in convolutional
+           neural network-based nuclei segmentation frameworks", 2019.
     """
 
     model: CycleGanSpec | None = Field(None, description="A trained CycleGAN's .safetensors file")

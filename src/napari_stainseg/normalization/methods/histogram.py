@@ -23,6 +23,13 @@ class Histogram(Normalizer):
     """Give each red, green and blue value the reference's value of the same rank.
 
     References are pooled by averaging their quantiles.
+
+    References
+    ----------
+    .. [1] J. T. Pontalba et al., "Assessing the impact of color normalization in convolutional
+           neural network-based nuclei segmentation frameworks", 2019.
+    .. [2] R. A. Hoffman et al., "Comparison of normalization algorithms for cross-batch color
+           segmentation of histopathological images", 2014.
     """
 
     preset: Literal["default", "paper"] = Field(
@@ -39,6 +46,11 @@ class UniqueColors(Normalizer):
     """Match ranks among distinct colors, which depend less on how much there is of each tissue.
 
     References are pooled by averaging their quantiles.
+
+    References
+    ----------
+    .. [1] R. A. Hoffman et al., "Comparison of normalization algorithms for cross-batch color
+           segmentation of histopathological images", 2014.
     """
 
     needs_distinct: ClassVar[bool] = True

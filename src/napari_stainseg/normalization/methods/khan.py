@@ -33,6 +33,11 @@ class Khan(Deconvolution):
     """Classify pixels by stain, and match each class's statistics through a spline.
 
     References are pooled by averaging their stain vectors and their classes' statistics.
+
+    References
+    ----------
+    .. [1] A. M. Khan et al., "A nonlinear mapping approach to stain normalization in digital
+           histopathology images using image-specific color deconvolution", 2014.
     """
 
     classifier: StainClassifier | None = Field(

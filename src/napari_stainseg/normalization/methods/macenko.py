@@ -16,6 +16,11 @@ class Macenko(Deconvolution):
     """Take the outermost hues as the stains, and match their colors and strengths.
 
     References are pooled by averaging their stain vectors and strengths.
+
+    References
+    ----------
+    .. [1] M. Macenko et al., "A method for normalizing histology slides for quantitative analysis",
+           2009.
     """
 
     angle_percentile: float = Field(

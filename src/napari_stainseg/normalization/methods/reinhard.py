@@ -24,6 +24,12 @@ class Reinhard(Normalizer):
     """Match the mean and the deviation of lightness and of two color axes.
 
     References are pooled by averaging their means and their deviations.
+
+    References
+    ----------
+    .. [1] E. Reinhard et al., "Color transfer between images", 2001.
+    .. [2] J. T. Pontalba et al., "Assessing the impact of color normalization in convolutional
+           neural network-based nuclei segmentation frameworks", 2019.
     """
 
     space: Literal["cielab", "ruderman"] = Field(

@@ -11,6 +11,11 @@ class Ruifrok(Deconvolution):
     """Split along fixed, typical stain vectors, and match the two strengths.
 
     References are pooled by averaging their strengths.
+
+    References
+    ----------
+    .. [1] A. C. Ruifrok and D. A. Johnston, "Quantification of histochemical staining by color
+           deconvolution", 2001.
     """
 
     strength_percentile: StrengthPercentile = 99

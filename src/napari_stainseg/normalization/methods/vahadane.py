@@ -21,6 +21,11 @@ class Vahadane(Deconvolution):
     """Find the stains of which most pixels hold only one, and match their colors and strengths.
 
     References are pooled by averaging their stain vectors and strengths.
+
+    References
+    ----------
+    .. [1] A. Vahadane et al., "Structure-preserving color normalization and sparse stain separation
+           for histological images", 2016.
     """
 
     sparsity: float = Field(

@@ -115,7 +115,7 @@ class FeaturesTab(QWidget):
             session, "Save the table…", "As CSV or Parquet", self._save
         )
         self.mpp = PixelSizeBox(session)
-        self.stains = narrow_combo("What this slide's nuclei are measured in, in every table")
+        self.stains = narrow_combo("What this slide's nuclei are measured in from now on")
         self.stains.addItem("As the slide shows", None)
         for stains in STAIN_SETS:
             self.stains.addItem(stains.title, stains.title)
@@ -214,11 +214,10 @@ class FeaturesTab(QWidget):
         measured.attach(on_layer)
         self.measured, chosen = measured, self.feature.currentText()
         self.table.show_frame(measured.frame)
-        self.feature.blockSignals(True)
-        self.feature.clear()
-        self.feature.addItems(feature_names(measured.frame))
-        self.feature.setCurrentIndex(max(self.feature.findText(chosen), 0))
-        self.feature.blockSignals(False)
+        with signals_blocked(self.feature):
+            self.feature.clear()
+            self.feature.addItems(feature_names(measured.frame))
+            self.feature.setCurrentIndex(max(self.feature.findText(chosen), 0))
         self._show_folds()
         stains = f", as {measured.features.stains}" if measured.features.stains else ""
         self._session.say(f"Measured {len(measured.frame):,} nuclei{stains}.")

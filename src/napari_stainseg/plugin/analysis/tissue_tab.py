@@ -149,7 +149,8 @@ class TissueTab(QWidget):
         elif used < len(batch):
             self.references.setText(f"The best {used} of {len(batch)} references vote.")
         else:
-            self.references.setText(f"{used} reference{'s' * (used > 1)}. Up to ten vote.")
+            counted = "1 reference" if used == 1 else f"{used} references"
+            self.references.setText(f"{counted}. Up to ten vote.")
 
     def _require_classifier(self) -> TissueClassifier:
         if self.classifier is None:

@@ -108,7 +108,10 @@ class TrainingDock(Dock):
     def _on_busy_changed(self, busy: bool) -> None:
         for control in (self.button, self.kind, self.name, self.steps):
             control.setDisabled(busy)
-        self._poll.start(1000) if busy else self._poll.stop()
+        if busy:
+            self._poll.start(1000)
+        else:
+            self._poll.stop()
         self._show_plot()
 
     def _show_plot(self) -> None:

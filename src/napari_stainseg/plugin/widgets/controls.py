@@ -24,6 +24,7 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+from superqt.utils import signals_blocked
 
 from napari_stainseg.plugin.widgets.session import Session
 
@@ -38,7 +39,9 @@ def text_label(text: str = "", *, bold: bool = False, large: bool = False) -> QL
     label.setMinimumWidth(1)
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     if bold or large:
-        label.setStyleSheet("font-weight: bold;" + "font-size: 11pt;" * large)
+        label.setStyleSheet(
+            "font-weight: bold; font-size: 11pt;" if large else "font-weight: bold;"
+        )
     return label
 
 
@@ -68,10 +71,14 @@ def row(*parts: QWidget | str, stretch: QWidget | None = None) -> QHBoxLayout:
 def column(*parts: QWidget | QLayout, page: QWidget | None = None) -> QVBoxLayout:
     """Lay out widgets and rows top to bottom; as a `page`'s own layout, they stay at its top."""
     layout = QVBoxLayout(page) if page else QVBoxLayout()
-    layout.setContentsMargins(*[4 if page else 0] * 4)
+    margin = 4 if page else 0
+    layout.setContentsMargins(margin, margin, margin, margin)
     layout.setSpacing(5)
     for part in parts:
-        layout.addWidget(part) if isinstance(part, QWidget) else layout.addLayout(part)
+        if isinstance(part, QWidget):
+            layout.addWidget(part)
+        else:
+            layout.addLayout(part)
     if page:
         layout.addStretch()
     return layout
@@ -212,9 +219,8 @@ class LayerChooser(QComboBox):
 
     def choose(self, layer: Layer | None) -> None:
         """Select a layer."""
-        self.blockSignals(True)
-        self.setCurrentIndex(self._choices.index(layer))
-        self.blockSignals(False)
+        with signals_blocked(self):
+            self.setCurrentIndex(self._choices.index(layer))
         if layer is not self.layer:
             self.layer = layer
             self.chosen.emit(layer)
@@ -226,10 +232,9 @@ class LayerChooser(QComboBox):
         for layer in new:
             layer.events.name.connect(self.refresh)
         self._choices = [None, *layers] if self._optional or not layers else layers
-        self.blockSignals(True)
-        self.clear()
-        self.addItems([self._empty if layer is None else layer.name for layer in self._choices])
-        self.blockSignals(False)
+        with signals_blocked(self):
+            self.clear()
+            self.addItems([self._empty if layer is None else layer.name for layer in self._choices])
         kept = self.layer
         if kept not in self._choices:
             kept = next(filter(self._preferred, layers), self._choices[0])

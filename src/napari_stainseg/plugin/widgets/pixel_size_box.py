@@ -1,6 +1,7 @@
 """The box that shows an image's pixel size, and asks for an unknown one."""
 
 from qtpy.QtWidgets import QDoubleSpinBox
+from superqt.utils import signals_blocked
 
 from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.widgets.session import Session
@@ -27,9 +28,8 @@ class PixelSizeBox(QDoubleSpinBox):
     def refresh(self) -> None:
         """Show the chosen image's size."""
         image = self._session.image
-        self.blockSignals(True)
-        self.setValue(0 if image is None else self._session.mpp(image) or 0)
-        self.blockSignals(False)
+        with signals_blocked(self):
+            self.setValue(0 if image is None else self._session.mpp(image) or 0)
 
     def require(self) -> float:
         """Return the chosen image's size. If it is unknown, ask for it, ready for typing."""

@@ -184,7 +184,7 @@ class Session(QObject):
         return self.image
 
     def visible_region(self) -> Region:
-        """Return the part of the chosen image that the user sees, on the canvas or the wall."""
+        """Return the part of the chosen image that the user sees, on the canvas or the grid."""
         image = self.require_image()
         return (self.shown_instead or (lambda: layers.visible_region(self.viewer, image)))()
 

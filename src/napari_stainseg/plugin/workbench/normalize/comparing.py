@@ -1,4 +1,4 @@
-"""Keeping the wall's panels and scores true to the view and the recipe."""
+"""Keeping the grid's panels and scores true to the view and the recipe."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from napari_stainseg.normalization.normalizer import Normalizer
 from napari_stainseg.plugin.bridge import layers
 from napari_stainseg.plugin.widgets.controls import debouncer
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.plugin.workbench.normalize.grid import Panel, Wall
+from napari_stainseg.plugin.workbench.normalize.grid import ComparisonGrid, Panel
 from napari_stainseg.workflows.comparison import Comparison, warm_up
 from napari_stainseg.workflows.previews import Effect, Preview, View
 from napari_stainseg.workflows.scores import (
@@ -27,7 +27,7 @@ from napari_stainseg.workflows.scores import (
 _PAN_MILLISECONDS, _EDIT_MILLISECONDS = 120, 20
 
 
-class Comparing(QObject):
+class ComparisonController(QObject):
     """Fits once per slide, reference and method. After that a pan only recolors and scores.
 
     Attributes
@@ -44,7 +44,7 @@ class Comparing(QObject):
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
         self._session, self._viewer = session, session.viewer
-        self.wall = Wall(self._viewer)
+        self.grid = ComparisonGrid(self._viewer)
         self.job = session.new_job("Drawing the previews")
         self.job.prepare(warm_up)
         self.is_open = self.finds_nuclei = False
@@ -56,7 +56,7 @@ class Comparing(QObject):
         self._stale: set[str] = set()
         self._said = ""
         self._timer = debouncer(self, _PAN_MILLISECONDS, self._draw)
-        self.wall.moved.connect(self._on_moved)
+        self.grid.moved.connect(self._on_moved)
         self.job.cancelled.connect(self._blank_stale)
         self.job.failed.connect(self._blank_stale)
         camera = self._viewer.scene.camera
@@ -77,14 +77,14 @@ class Comparing(QObject):
         self._session.shown_instead = self.region
         self._follow_camera()
         self.refresh()
-        self.wall.show()
+        self.grid.show()
 
     def close(self) -> None:
         """Uncover the canvas."""
         self.is_open, self._session.shown_instead = False, None
         self._timer.stop()
-        self.wall.hide()
-        self.wall.panels = {}
+        self.grid.hide()
+        self.grid.panels = {}
         self.job.cancel()
         self.in_view, self.effects = {}, {}
         self.changed.emit()
@@ -97,7 +97,7 @@ class Comparing(QObject):
 
     def region(self) -> Region:
         """Return the part of the slide that the panels show."""
-        region = self.wall.region() & self._session.slide(self._session.require_image()).bounds
+        region = self.grid.region() & self._session.slide(self._session.require_image()).bounds
         if not region.area:
             raise OptionError("The image is out of view. Pan back to it.")
         return region
@@ -110,24 +110,24 @@ class Comparing(QObject):
             return
         self._arrange()
         self._stale = set(self.normalizers)
-        self.wall.show_references(self._session.workspace.used_references)
+        self.grid.show_references(self._session.workspace.used_references)
         # A slider that keeps moving must not put the drawing off.
         if not self._timer.isActive():
             self._timer.start(_EDIT_MILLISECONDS)
 
     def _arrange(self) -> None:
-        wall, refused = self.wall, self.comparison.refusals if self.comparison else {}
+        grid, refused = self.grid, self.comparison.refusals if self.comparison else {}
         names = [ORIGINAL, *(name for name in self.normalizers if name not in refused), REFERENCE]
-        wall.panels = {name: wall.panels.get(name) or Panel(method_title(name)) for name in names}
-        wall.panels[ORIGINAL].title = "None" if self.finds_nuclei else "Original"
+        grid.panels = {name: grid.panels.get(name) or Panel(method_title(name)) for name in names}
+        grid.panels[ORIGINAL].title = "None" if self.finds_nuclei else "Original"
         for figures in (self.in_view, self.on_slide, self.effects):
             for name in figures.keys() - names:
                 del figures[name]
-        wall.update()
+        grid.update()
 
     def _follow_camera(self) -> None:
         if self.is_open and (image := self._session.image) is not None:
-            self.wall.look_at(*layers.field_of_view(self._viewer, image))
+            self.grid.look_at(*layers.field_of_view(self._viewer, image))
 
     def _on_moved(self) -> None:
         if self.is_open:
@@ -137,7 +137,7 @@ class Comparing(QObject):
         session, image = self._session, self._session.image
         if image is None:
             return
-        self.wall.mpp = mpp = session.mpp(image)
+        self.grid.mpp = mpp = session.mpp(image)
         self._drop_effects()
         try:
             region = self.region()
@@ -147,7 +147,7 @@ class Comparing(QObject):
             self.changed.emit()
             return
         slide, reference, known = session.slide(image), session.recipe.reference, self.comparison
-        downsample = self.wall.step / self.wall.devicePixelRatioF()
+        downsample = self.grid.step / self.grid.devicePixelRatioF()
         # The chosen method is the one whose slider may be moving.
         order = sorted(self.normalizers, key=session.recipe.method.__ne__)
         normalizers = {name: self.normalizers[name] for name in order}
@@ -170,19 +170,19 @@ class Comparing(QObject):
             self.comparison = part
             self.in_view[REFERENCE] = self.on_slide[REFERENCE] = reference_scores(part.reference)
         elif isinstance(part, Effect):
-            if panel := self.wall.panels.get(part.method):
+            if panel := self.grid.panels.get(part.method):
                 self.effects[part.method] = part
                 panel.put("outlines", part.outlines)
                 panel.note = self._describe(part)
         else:
             self._show_preview(part)
-        self.wall.update()
+        self.grid.update()
         self.changed.emit()
 
     def _show_preview(self, preview: Preview) -> None:
-        if (preview.tile is None) == (preview.method in self.wall.panels):
+        if (preview.tile is None) == (preview.method in self.grid.panels):
             self._arrange()
-        panel = self.wall.panels.get(preview.method)
+        panel = self.grid.panels.get(preview.method)
         if panel and preview.tile and preview.in_view and preview.on_slide:
             panel.put("colors", preview.tile)
             self.in_view[preview.method] = preview.in_view
@@ -198,7 +198,7 @@ class Comparing(QObject):
 
     def _finish(self) -> None:
         notes = self.comparison.notes(self.normalizers) if self.comparison else []
-        if self.finds_nuclei and self.wall.mpp is None:
+        if self.finds_nuclei and self.grid.mpp is None:
             notes.append("To find nuclei, type this image's pixel size in the Segment tab.")
         if (text := "\n".join(notes)) or self._said:
             self._session.complain(text)
@@ -207,17 +207,17 @@ class Comparing(QObject):
 
     def _drop_effects(self) -> None:
         self.effects = {}
-        for panel in self.wall.panels.values():
+        for panel in self.grid.panels.values():
             panel.pictures.pop("outlines", None)
             panel.note = ""
-        self.wall.update()
+        self.grid.update()
 
     def _blank_stale(self) -> None:
         """After a cancel or an error, show nothing of an outdated fit."""
         self._said = "…"
-        for name in self._stale & self.wall.panels.keys():
-            self.wall.panels[name].pictures.clear()
+        for name in self._stale & self.grid.panels.keys():
+            self.grid.panels[name].pictures.clear()
             self.in_view.pop(name, None)
             self.on_slide.pop(name, None)
-        self.wall.update()
+        self.grid.update()
         self.changed.emit()

@@ -1,4 +1,4 @@
-"""The wall of previews: titled panels over the canvas, with one pan and zoom.
+"""The grid of previews: titled panels over the canvas, with one pan and zoom.
 
 It is drawn by Qt and not as layers in napari's grid, which takes seconds to enter and leave.
 The user's layers and camera are never touched.
@@ -39,7 +39,7 @@ class Panel:
         self.pictures[kind] = as_pixmap(tile.pixels), QRectF(*tile.corner[::-1], *size[::-1])
 
 
-class Wall(Cover):
+class ComparisonGrid(Cover):
     """Drag to pan, scroll to zoom, click a panel to choose it, and double-click it to swipe.
 
     Attributes

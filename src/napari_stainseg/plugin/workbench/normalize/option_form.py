@@ -21,7 +21,7 @@ def option_form(normalizer: Normalizer, on_change: Callable[[dict[str, Any]], ob
     controls = [_control(name, field, getattr(normalizer, name)) for name, field in fields.items()]
     form = Container(widgets=controls)
     form.margins = (0, 0, 0, 0)
-    if trained := library.saved("cyclegans") * isinstance(normalizer, CycleGan):
+    if isinstance(normalizer, CycleGan) and (trained := library.saved("cyclegans")):
         choices = [("Choose one", Path()), *((path.stem, path) for path in trained)]
         mine = ComboBox(choices=choices, label="trained", tooltip="One from the Training dock")
         mine.changed.connect(lambda path: setattr(form.model, "value", path))

@@ -24,7 +24,7 @@ from napari_stainseg.plugin.widgets.controls import (
 from napari_stainseg.plugin.widgets.plot_view import PlotView
 from napari_stainseg.plugin.widgets.saving import Saver
 from napari_stainseg.plugin.widgets.session import Session
-from napari_stainseg.plugin.workbench.normalize.comparing import Comparing
+from napari_stainseg.plugin.workbench.normalize.comparing import ComparisonController
 from napari_stainseg.plugin.workbench.normalize.option_form import option_form
 from napari_stainseg.plugin.workbench.normalize.score_table import ScoreTable
 from napari_stainseg.plugin.workbench.normalize.stain_layers import StainLayers
@@ -53,8 +53,8 @@ class NormalizeTab(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._saver = session, Saver(session, self)
-        self.comparing = Comparing(session, self)
-        self.wall = self.comparing.wall
+        self.comparing = ComparisonController(session, self)
+        self.grid = self.comparing.grid
         self._normalizers = make_normalizers(METHODS)
         self._after_figures = debouncer(self, 30, self._show_figures)
         self._create_controls()
@@ -62,9 +62,9 @@ class NormalizeTab(QWidget):
 
         self.comparing.changed.connect(self._on_figures_changed)
         self.comparing.finished.connect(self._plot)
-        self.wall.clicked.connect(self._choose)
-        self.wall.double_clicked.connect(lambda: self.swipe.toggle())
-        self.wall.escaped.connect(lambda: self.swipe.toggle() if self.wall.swiping else self.stop())
+        self.grid.clicked.connect(self._choose)
+        self.grid.double_clicked.connect(lambda: self.swipe.toggle())
+        self.grid.escaped.connect(lambda: self.swipe.toggle() if self.grid.swiping else self.stop())
         session.recipe_changed.connect(self._on_recipe_changed)
         session.image_changed.connect(self._on_image_changed)
         session.layers_needed.connect(self.stop)
@@ -139,7 +139,7 @@ class NormalizeTab(QWidget):
             self.stop()
 
     def _on_swipe(self, swiping: bool) -> None:
-        self.wall.swiping = swiping
+        self.grid.swiping = swiping
         if swiping:
             self.toggle.setChecked(True)
         self._compare_ticked()
@@ -178,12 +178,12 @@ class NormalizeTab(QWidget):
         for name, form in self.forms.items():
             form.native.setVisible(name == method)
         self._chosen_title.setText(f"Chosen: {method_title(method)}")
-        self.wall.chosen = method
+        self.grid.chosen = method
         self.table.select(method)
         self._compare_ticked()
 
     def _compare_ticked(self) -> None:
-        names = [self.wall.chosen] if self.wall.swiping else self.table.ticked
+        names = [self.grid.chosen] if self.grid.swiping else self.table.ticked
         usable = (name for name in names if not self._normalizers[name].lacks)
         self.comparing.normalizers = {name: self._normalizers[name] for name in usable}
         self.comparing.finds_nuclei = self.scope.currentText() == _NUCLEI
@@ -211,7 +211,7 @@ class NormalizeTab(QWidget):
         self._explanations.setText("\n\n".join(filter(None, [*lines, advice])))
 
     def _plot(self) -> None:
-        comparison, method = self.comparing.comparison, self.wall.chosen
+        comparison, method = self.comparing.comparison, self.grid.chosen
         if comparison is None or not self.plot_fold.is_open:
             return
         transform = comparison.transforms.get(method)

@@ -1,0 +1,91 @@
+"""Layers and what they stand for, on napari's models alone, with no window."""
+
+import numpy as np
+import pytest
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer
+from PIL import Image as Picture
+
+import napari_stainseg as ss
+from napari_stainseg.nuclei import strokes
+from napari_stainseg.plugin.bridge import bindings
+from napari_stainseg.plugin.bridge.masks import current_nuclei
+from napari_stainseg.plugin.reader import read_layer
+from napari_stainseg.plugin.writers import write_labels_layer
+
+
+def opened(path):
+    return Layer.create(*read_layer(path))
+
+
+def duplicate(layer):
+    data, *rest = layer.as_layer_data_tuple()
+    return Layer.create(np.array(data), *rest)
+
+
+def delete(layer, label):
+    corrections = bindings.begin_correcting(layer).corrections
+    strokes.correct(corrections, "delete", np.argwhere(layer.data == label)[:1], corrections.region)
+    bindings.show_result(layer)
+
+
+def test_a_viewer_has_one_workspace():
+    first, second = ViewerModel(), ViewerModel()
+    assert bindings.workspace_of(first) is bindings.workspace_of(first)
+    assert bindings.workspace_of(first) is not bindings.workspace_of(second)
+
+
+def test_an_image_keeps_its_slide_until_its_pixels_are_replaced(sample):
+    image = Image(sample.image)
+    state = bindings.state_of(image)
+    slide, state.typed_mpp = state.slide, 0.5
+    assert bindings.state_of(image).slide is slide
+    assert bindings.state_of(duplicate(image)).typed_mpp is None
+    image.data = sample.image[:100]
+    assert (bindings.state_of(image).slide.shape[0], state.typed_mpp) == (100, 0.5)
+    assert len(image.metadata) == 1
+
+
+def test_a_duplicates_corrections_are_its_own(sample, tmp_path):
+    ss.write_labels(path := tmp_path / "mask.tif", sample.labels)
+    layer = opened(path)
+    delete(layer, 10)
+    delete(copy := duplicate(layer), 20)
+    assert [np.isin([10, 20], each.data).tolist() for each in (layer, copy, opened(path))] == [
+        [False, True],
+        [False, False],
+        [False, True],
+    ]
+    assert not bindings.result_of(copy).is_saved
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_another_readers_mask_keeps_its_corrections(tmp_path, is_binary):
+    labels = np.kron(np.arange(1, 5).reshape(2, 2), np.pad(np.ones((8, 8), int), 4))
+    values = ((labels > 0) * 255 if is_binary else labels).astype(np.uint8)
+    Picture.fromarray(values).save(path := tmp_path / "mask.png")
+
+    def converted():
+        """Open it as an image, and convert that as napari's menu does."""
+        layer = Labels(values.copy(), metadata=opened(path).metadata)
+        bindings.restore_corrections(layer)
+        return layer
+
+    first = converted()
+    assert not bindings.is_result(first)
+    first.data[4:12, 4:12] = 0
+    bindings.begin_correcting(first)
+    assert np.array_equal(converted().data > 0, labels > 1)
+    assert current_nuclei(converted()).count == 3
+
+
+def test_an_exported_region_and_its_nuclei_open_in_the_same_place(sample, tmp_path):
+    place = ss.Region(100, 200, 400, 500)
+    ss.Recipe().normalize_slide(sample.image, tmp_path / "region.png", place, mpp=0.25)
+    slide = ss.open_slide(tmp_path / "region.png")
+    labels = sample.labels[place.slices]
+    ss.Nuclei.found_in(slide, slide.bounds, 0.25, labels, slide.bounds).save(tmp_path / "a.tif")
+    image, nuclei = opened(tmp_path / "region.png"), opened(tmp_path / "a.tif")
+    assert np.allclose([image.translate, nuclei.translate], (25, 50), atol=0.01)
+    write_labels_layer(str(tmp_path / "b.tif"), *nuclei.as_layer_data_tuple()[:2])
+    assert ss.open_labels(tmp_path / "b.tif").region == place
