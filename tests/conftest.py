@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from helpers import HUGE_SHAPE, HUGE_TILE, ISLAND
+from helpers import GENERATED_TILES, HUGE_SHAPE, HUGE_TILE, ISLAND
 from PIL import Image
 
 import napari_stainseg as ss
@@ -21,11 +21,15 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.fixture(scope="session")
-def shared():
+def _shared():
     if not SHARED.is_dir():
         pytest.skip("the public test data is not at ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return _shared()
 
 
 @pytest.fixture(scope="session")
@@ -39,9 +43,15 @@ def cmu1(data):
 
 
 @pytest.fixture(scope="session")
-def tile(data):
-    """Read one of the unlabelled real tiles by name."""
-    return lambda name: ss.open_slide(next((data / "tiles").glob(f"{name}.*"))).read()
+def tile():
+    """Return an unlabelled tile by name: a real one, or one of `helpers.GENERATED_TILES`."""
+
+    def read(name):
+        if name in GENERATED_TILES:
+            return GENERATED_TILES[name]()
+        return ss.open_slide(next((_shared() / "data/tiles").glob(f"{name}.*"))).read()
+
+    return read
 
 
 @pytest.fixture(scope="session")

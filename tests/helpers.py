@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 
 import napari_stainseg as ss
@@ -45,3 +47,33 @@ def dab_image(labels):
     is_positive = np.arange(labels.max() + 1) % 3 == 1
     amounts = np.dstack([np.where(labels > 0, 0.7, 0.2), 0.9 * is_positive[labels]])
     return stained(amounts, [[0.65, 0.704, 0.285], [0.27, 0.57, 0.78]], noise=2), is_positive
+
+
+@cache
+def _restained(gammas):
+    """Return a 500 px phantom whose red, green and blue densities are scaled."""
+    image = ss.phantom(500, seed=7).image
+    restained = np.rint(243 * (np.minimum(image, 243) / 243) ** np.array(gammas)).astype(np.uint8)
+    restained.flags.writeable = False
+    return restained
+
+
+def _under_pen(ink):
+    image = _restained((1, 1, 1)).copy()
+    image[:, :180] = image[:, :180] * np.divide(ink, 255)
+    return image
+
+
+GENERATED_TILES = {
+    "generated": lambda: _restained((1, 1, 1)),
+    "generated_dark": lambda: _restained((1.4, 1.3, 1.3)),
+    "generated_pale": lambda: _restained((0.85, 0.7, 0.75)),
+    "generated_repeating": lambda: np.tile(_restained((1, 1, 1))[:250, :125], (2, 4, 1)),
+    "generated_blank": lambda: glass((500, 500)),
+    "generated_blue_pen": lambda: _under_pen((40, 70, 200)),
+    "generated_green_pen": lambda: _under_pen((40, 160, 120)),
+    "generated_eosin_only": lambda: stained(
+        np.random.default_rng(0).uniform(0.3, 1, (500, 500, 1)), [(0.07, 0.99, 0.11)], 1
+    ),
+}
+"""Stand-ins for real tiles, so that each rule has a case where those are absent."""

@@ -124,6 +124,13 @@ def test_a_qupath_cell_gives_its_nucleus(data):
     assert np.count_nonzero(labels) == pytest.approx(nuclei.area, rel=0.03)
 
 
+def test_a_generated_qupath_cell_gives_its_nucleus(tmp_path):
+    cell, nucleus = (shapely.geometry.mapping(shapely.box(0, 0, side, side)) for side in (9, 3))
+    feature = {"geometry": cell, "nucleusGeometry": nucleus, "properties": {"objectType": "cell"}}
+    (tmp_path / "cells.geojson").write_text(json.dumps([feature]))
+    assert ss.read_labels(tmp_path / "cells.geojson", (9, 9)).sum() == 9
+
+
 def test_xml_shapes_holes_and_decimal_commas(tmp_path):
     def region(kind, *points, hole=0):
         vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from helpers import CLASSICAL, glass, grey_levels_apart, stained
+from helpers import CLASSICAL, dab_image, glass, grey_levels_apart, stained
 from skimage.color import rgb2hed, rgb2hsv
 
 import napari_stainseg as ss
@@ -21,8 +21,8 @@ def test_a_source_without_tissue_is_unchanged(method):
         assert np.array_equal(ss.normalize(image, method=method), image)
 
 
-@pytest.mark.parametrize("name", ["background_blank", "pen_green_no_tissue"])
-def test_real_glass_and_ink_are_unchanged(tile, method, name):
+@pytest.mark.parametrize("name", ["background_blank", "pen_green_no_tissue", "generated_blank"])
+def test_glass_and_ink_are_unchanged(tile, method, name):
     assert grey_levels_apart(ss.normalize(tile(name), method=method), tile(name)) < 0.5
 
 
@@ -55,8 +55,15 @@ def test_a_reference_of_no_weight_has_no_effect(sample, method):
     assert grey_levels_apart(ss.normalize(sample.image, both, method), alone) < 0.5
 
 
-def test_several_references_land_between_their_results(tile, method):
-    source, first, second = map(tile, ("purple_heavy", "template_vivid", "template_weak_eosin"))
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("purple_heavy", "template_vivid", "template_weak_eosin"),
+        ("generated", "generated_dark", "generated_pale"),
+    ],
+)
+def test_several_references_land_between_their_results(tile, method, names):
+    source, first, second = map(tile, names)
     one, both, other = (
         ss.normalize(source, reference, method) for reference in (first, [first, second], second)
     )
@@ -71,7 +78,7 @@ def test_a_real_tile_normalized_to_itself_is_unchanged(tile, method, name):
     assert grey_levels_apart(ss.normalize(tile(name), tile(name), method), tile(name)) < 0.5
 
 
-@pytest.mark.parametrize("name", REAL_TISSUE)
+@pytest.mark.parametrize("name", [*REAL_TISSUE, "generated"])
 @pytest.mark.parametrize(("side", "color"), [(913, 257), (913, 241), (2500, 244)])
 def test_added_glass_does_not_move_the_tissue(tile, method, name, side, color):
     tissue = tile(name)[:250, :250] if side > 1000 else tile(name)[:500, :500]
@@ -81,7 +88,8 @@ def test_added_glass_does_not_move_the_tissue(tile, method, name, side, color):
     assert grey_levels_apart(moved, ss.normalize(tissue, method=method)) < 2
 
 
-@pytest.mark.parametrize("name", REAL_TISSUE)
+# In the repeating tile a stroke hides no color altogether, as it does not in real tissue.
+@pytest.mark.parametrize("name", [*REAL_TISSUE, "generated_repeating"])
 @pytest.mark.parametrize("ink", [(40, 160, 120), (40, 70, 200), (220, 40, 50), (70, 70, 75)])
 def test_a_pen_stroke_does_not_move_the_clean_tissue(tile, method, name, ink):
     clean = tile(name)
@@ -110,8 +118,9 @@ def test_clipped_blacks_stay_the_darkest(tile, method, name):
     assert np.percentile(after[(before < 35) & ss.tissue_mask(tile(name))], 98) < np.median(after)
 
 
-def test_black_padding_is_neither_tissue_nor_fluorescence(tile, method):
-    image = tile("template_dark")
+@pytest.mark.parametrize("name", ["template_dark", "generated_dark"])
+def test_black_padding_is_neither_tissue_nor_fluorescence(tile, method, name):
+    image = tile(name)
     padded = ss.normalize(np.vstack([image, 0 * image]), method=method)
     assert grey_levels_apart(padded[:500], ss.normalize(image, method=method)) < 2
 
@@ -143,8 +152,15 @@ def test_transparent_areas_are_not_tissue(sample, method):
     assert grey_levels_apart(result[:512], ss.normalize(sample.image, method=method)) < 1
 
 
-def test_other_stains_are_refused_by_methods_for_hematoxylin_and_eosin(data, sample, method):
-    brown = ss.open_slide(min((data / "nuclei/deepliif/images").iterdir())).read()
+@pytest.fixture(params=["real", "generated"])
+def brown(request, sample):
+    if request.param == "generated":
+        return dab_image(sample.labels)[0]
+    folder = request.getfixturevalue("data") / "nuclei/deepliif/images"
+    return ss.open_slide(min(folder.iterdir())).read()
+
+
+def test_other_stains_are_refused_by_methods_for_hematoxylin_and_eosin(brown, sample, method):
     glowing = np.dstack([sample.labels % 3 * 40, (sample.labels > 0) * 20, 5 + sample.labels % 250])
     if not METHODS[method].separates_stains:
         assert grey_levels_apart(ss.normalize(brown, brown, method), brown) < 0.5

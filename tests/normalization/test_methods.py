@@ -244,8 +244,9 @@ def test_a_wrong_method_or_option_is_explained(sample, method, options, cause):
         ss.normalize(sample.image, method=method, **options)
 
 
-def test_t_holds_for_an_image_with_one_stain(tile):
-    image = tile("eosin_only")
+@pytest.mark.parametrize("name", ["eosin_only", "generated_eosin_only"])
+def test_t_holds_for_an_image_with_one_stain(tile, name):
+    image = tile(name)
     still, half, full = (
         grey_levels_apart(ss.normalize(image, method="barycenter", t=t), image) for t in (0, 0.5, 1)
     )
@@ -254,8 +255,11 @@ def test_t_holds_for_an_image_with_one_stain(tile):
 
 
 @pytest.mark.parametrize("method", ["macenko", "reinhard"])
-def test_the_torchstain_preset_matches_torchstain(tile, method):
-    source, reference = tile("torn_tissue"), tile("template_vivid")
+@pytest.mark.parametrize(
+    "names", [("torn_tissue", "template_vivid"), ("generated", "generated_dark")]
+)
+def test_the_torchstain_preset_matches_torchstain(tile, method, names):
+    source, reference = map(tile, names)
     peer = getattr(torchstain.normalizers, f"{method.capitalize()}Normalizer")(backend="numpy")
     peer.fit(reference)
     expected = peer.normalize(source)[0] if method == "macenko" else peer.normalize(source)

@@ -110,6 +110,9 @@ def test_a_large_lazy_image_without_a_pyramid_is_probed_not_read(sample):
         ("pen_blue_over_tissue", "Ink"),
         ("pen_green_no_tissue", "Ink"),
         ("ink_margin_fat", "Ink"),
+        ("generated_blank", "too little"),
+        ("generated_eosin_only", "only eosin"),
+        ("generated_blue_pen", "Ink"),
     ],
 )
 def test_a_poor_reference_is_explained(tile, name, reason):
@@ -117,7 +120,8 @@ def test_a_poor_reference_is_explained(tile, name, reason):
 
 
 @pytest.mark.parametrize(
-    "name", ["template_dark", "template_vivid", "template_weak_eosin", "camelyon17_centre1"]
+    "name",
+    ["template_dark", "template_vivid", "template_weak_eosin", "camelyon17_centre1", "generated"],
 )
 def test_a_good_reference_has_no_problems(tile, name):
     assert ss.check_reference(tile(name)) == ss.check_reference(ss.Reference(tile(name))) == []

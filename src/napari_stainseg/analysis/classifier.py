@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from napari_stainseg.core.files import PathLike, reading
 from napari_stainseg.core.records import Document
 from napari_stainseg.core.weights import read_weights, write_weights
 from napari_stainseg.segmentation.catalog import check_model_path
+
+if TYPE_CHECKING:
+    import pandas
 
 Kind = Literal["logistic", "svm"]
 
@@ -143,7 +146,7 @@ class Classifier:
     spec: ClassifierSpec
     decision: Decision
 
-    def scores(self, table: Any) -> Floats:
+    def scores(self, table: "pandas.DataFrame") -> Floats:
         """Return (N, classes) scores for a data frame of features."""
         if missing := [name for name in self.spec.columns if name not in table]:
             raise OptionError(
@@ -152,7 +155,7 @@ class Classifier:
             )
         return self.decision(table[list(self.spec.columns)].to_numpy(float))
 
-    def predict(self, table: Any) -> list[str]:
+    def predict(self, table: "pandas.DataFrame") -> list[str]:
         """Return each row's class."""
         return [self.spec.classes[index] for index in self.scores(table).argmax(1)]
 

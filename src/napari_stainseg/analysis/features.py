@@ -41,9 +41,13 @@ class Features(Record):
         None, ge=4, description="Resize each image until its nuclei have this mean area in pixels"
     )
     bin_width: float = Field(25, gt=0, description="Of grey levels, for pathomics")
-    network: str = Field("microsoft/resnet-50", description="A Hugging Face id, or a folder")
-    pooling: Pooling = "average"
-    crop: int = Field(64, ge=32, le=1024, description="The side, in pixels, around each nucleus")
+    network: str = Field(
+        "microsoft/resnet-50", description="For deep: a Hugging Face id, or a folder"
+    )
+    pooling: Pooling = Field("average", description="For deep: how the last layer is summed up")
+    crop: int = Field(
+        64, ge=32, le=1024, description="For deep: the pixels a side around each nucleus"
+    )
     brightfield: bool = Field(False, description="Take RGB for H&E, however dark it is")
     stains: Annotated[str, AfterValidator(_stains_title)] | None = Field(
         None, description="H&E or H-DAB, in place of what each image shows"

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.progress import Progress, silent, track
 from napari_stainseg.core.records import Record
 from napari_stainseg.metrics import Variation, variation
+
+if TYPE_CHECKING:
+    import pandas
 
 Indices = NDArray[np.intp]
 
@@ -48,7 +51,11 @@ class LabelledRows:
 
     @classmethod
     def of(
-        cls, table: Any, classes: Sequence[str], groups: Sequence[Any], features: Features
+        cls,
+        table: "pandas.DataFrame",
+        classes: Sequence[str],
+        groups: Sequence[Any],
+        features: Features,
     ) -> "LabelledRows":
         """Take a data frame of features, and for each row a class and a group."""
         if not len(table) == len(classes) == len(groups):

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from napari_stainseg.analysis.classifier import Classifier
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.analysis.learning import LabelledRows, Learning, train_classifier
+
+if TYPE_CHECKING:
+    import pandas
 
 _FEATURES_KEPT = 20
 _SAME_PLACE = 1.0
@@ -24,7 +27,9 @@ class Mark:
     row: Any
 
 
-def rows_marked(marks: Sequence[Mark], frame: Any, image: object) -> list[tuple[Mark, int]]:
+def rows_marked(
+    marks: Sequence[Mark], frame: "pandas.DataFrame", image: object
+) -> list[tuple[Mark, int]]:
     """Find marks in an image's table by their places, since ids differ from view to view."""
     columns = ["x_um", "y_um"] if "x_um" in frame else ["x_px", "y_px"]
     places, found = frame[columns].to_numpy(), []
@@ -36,7 +41,9 @@ def rows_marked(marks: Sequence[Mark], frame: Any, image: object) -> list[tuple[
     return found
 
 
-def learn_marks(marks: Sequence[Mark], frame: Any, features: Features) -> Classifier | None:
+def learn_marks(
+    marks: Sequence[Mark], frame: "pandas.DataFrame", features: Features
+) -> Classifier | None:
     """Train on the marks that were measured as a table was; None until they have two classes."""
     import pandas
 

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from napari_stainseg.color.spaces import hue, rgb_to_lab
 from napari_stainseg.core.pixels import Rgb, as_rgb
@@ -19,7 +19,7 @@ HUE_CUT = 120
 """Hue is an angle. Cutting it at green, far from both stains, keeps eosin's reds together."""
 
 
-def nmh(image: Any, *, mask: Any = None, literal: bool = False) -> float:
+def nmh(image: Any, *, mask: ArrayLike | None = None, literal: bool = False) -> float:
     """Return the normalized median hue: median over 95th percentile, hues running 120 to 480.
 
     It has no best value. Normalized images should agree with their reference's.
@@ -52,7 +52,7 @@ def nmh(image: Any, *, mask: Any = None, literal: bool = False) -> float:
     return colors_nmh(_colors(image, mask, literal), 0 if literal else HUE_CUT)
 
 
-def nmi(image: Any, *, mask: Any = None, literal: bool = False) -> float:
+def nmi(image: Any, *, mask: ArrayLike | None = None, literal: bool = False) -> float:
     """Return the normalized median intensity: median over 95th percentile of mean RGB.
 
     Parameters
@@ -78,7 +78,7 @@ def nmi(image: Any, *, mask: Any = None, literal: bool = False) -> float:
 
 
 def amce(
-    image: Any, reference: Any, *, mask: Any = None, literal: bool = False
+    image: Any, reference: Any, *, mask: ArrayLike | None = None, literal: bool = False
 ) -> tuple[float, float]:
     """Return the absolute mean color error (alpha, beta), in CIELAB a* and b*; 0 is best.
 
@@ -109,7 +109,9 @@ def amce(
     return colors_amce(_colors(image, mask, literal), _colors(reference, None, literal))
 
 
-def delta_e(truth: Any, image: Any, *, mask: Any = None, literal: bool = False) -> float:
+def delta_e(
+    truth: ArrayLike, image: Any, *, mask: ArrayLike | None = None, literal: bool = False
+) -> float:
     """Return the mean CIE76 distance between two pictures of one place; 0 is best.
 
     Parameters
@@ -160,7 +162,7 @@ def _median_over_p95(values: NDArray[Any]) -> float:
     return float(median / high) if high else math.nan
 
 
-def _colors(image: Any, mask: Any, literal: bool) -> Rgb:
+def _colors(image: Any, mask: ArrayLike | None, literal: bool) -> Rgb:
     if hasattr(image, "pooled"):
         return image.pooled.everything if literal else image.pooled.colors
     rgb = as_rgb(image)

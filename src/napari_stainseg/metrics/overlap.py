@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from napari_stainseg.core.errors import ImageError
 from napari_stainseg.core.pixels import Labels, as_labels
@@ -27,7 +27,7 @@ class NucleiScores(NamedTuple):
     detection_f1: float
 
 
-def nuclei_scores(truth: Any, labels: Any) -> NucleiScores:
+def nuclei_scores(truth: ArrayLike, labels: ArrayLike) -> NucleiScores:
     """Return all the scores, in one pass over the pixels.
 
     Parameters
@@ -83,7 +83,7 @@ def mean_scores(scores: Sequence[NucleiScores]) -> NucleiScores:
     return NucleiScores(*(variation(column).mean for column in columns))
 
 
-def dice(truth: Any, labels: Any) -> float:
+def dice(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the Dice similarity coefficient (DSC) of the two foregrounds.
 
     Parameters
@@ -106,7 +106,7 @@ def dice(truth: Any, labels: Any) -> float:
     return _ratio(2 * np.count_nonzero(true & predicted), total)
 
 
-def jaccard(truth: Any, labels: Any) -> float:
+def jaccard(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the intersection over the union of the two foregrounds.
 
     Parameters
@@ -127,7 +127,7 @@ def jaccard(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).jaccard
 
 
-def extra_fraction(truth: Any, labels: Any) -> float:
+def extra_fraction(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the falsely predicted pixels over the true ones; 0 is best.
 
     Parameters
@@ -148,7 +148,7 @@ def extra_fraction(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).extra_fraction
 
 
-def precision(truth: Any, labels: Any) -> float:
+def precision(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the share of predicted pixels that are true.
 
     Parameters
@@ -169,7 +169,7 @@ def precision(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).precision
 
 
-def recall(truth: Any, labels: Any) -> float:
+def recall(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the share of true pixels that are predicted.
 
     Parameters
@@ -190,7 +190,7 @@ def recall(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).recall
 
 
-def aji(truth: Any, labels: Any) -> float:
+def aji(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return Kumar's aggregated Jaccard index.
 
     Each true nucleus takes the prediction of highest IoU, which may serve several.
@@ -218,7 +218,7 @@ def aji(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).aji
 
 
-def pq(truth: Any, labels: Any) -> float:
+def pq(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the panoptic quality: the summed IoU of matches above 0.5, over the mean count.
 
     Parameters
@@ -243,7 +243,7 @@ def pq(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).pq
 
 
-def detection_f1(truth: Any, labels: Any) -> float:
+def detection_f1(truth: ArrayLike, labels: ArrayLike) -> float:
     """Return the F1 score of nuclei found, where a match is an IoU above 0.5.
 
     Parameters
@@ -264,7 +264,7 @@ def detection_f1(truth: Any, labels: Any) -> float:
     return nuclei_scores(truth, labels).detection_f1
 
 
-def error_map(truth: Any, labels: Any) -> NDArray[np.uint8]:
+def error_map(truth: ArrayLike, labels: ArrayLike) -> NDArray[np.uint8]:
     """Mark with 1 the true nuclei that were missed, and with 2 the extra ones that were found.
 
     Both lack a match of IoU above 0.5. Where they overlap, the missed one shows.
@@ -303,7 +303,7 @@ class _Overlaps(NamedTuple):
     union: Counts
 
 
-def _checked(truth: Any, labels: Any) -> tuple[Labels, Labels]:
+def _checked(truth: ArrayLike, labels: ArrayLike) -> tuple[Labels, Labels]:
     truth, labels = as_labels(truth), as_labels(labels)
     if truth.shape != labels.shape:
         raise ImageError(
@@ -313,7 +313,7 @@ def _checked(truth: Any, labels: Any) -> tuple[Labels, Labels]:
     return truth, labels
 
 
-def _overlaps(truth: Any, labels: Any) -> _Overlaps:
+def _overlaps(truth: ArrayLike, labels: ArrayLike) -> _Overlaps:
     truth, labels = _checked(truth, labels)
     keys = (truth.astype(np.int64) << 32 | labels).ravel()
     # Neighbors mostly agree, so sorting runs of pixels is far cheaper than sorting pixels.

@@ -2,10 +2,10 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_stainseg.color.spaces import Floats
 from napari_stainseg.metrics.selection import aligned
@@ -20,7 +20,12 @@ _TINY = 1e-7
 
 
 def fsim(
-    original: Any, image: Any, *, color: bool = True, mask: Any = None, literal: bool = False
+    original: ArrayLike,
+    image: ArrayLike,
+    *,
+    color: bool = True,
+    mask: ArrayLike | None = None,
+    literal: bool = False,
 ) -> float:
     """Return FSIMc, or without `color` plain FSIM; 1 means identical.
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from napari_stainseg.color.tissue import tissue_mask
 from napari_stainseg.core.errors import ImageError
@@ -13,7 +13,7 @@ from napari_stainseg.core.pixels import Rgb, as_rgb, to_numpy
 Mask = NDArray[np.bool_]
 
 
-def scored_pixels(rgb: Rgb, mask: Any, literal: bool) -> Mask:
+def scored_pixels(rgb: Rgb, mask: ArrayLike | None, literal: bool) -> Mask:
     """Return the given mask; else all pixels if `literal`, else the tissue."""
     if mask is None:
         return np.ones(rgb.shape[:2], bool) if literal else tissue_mask(rgb)
@@ -23,7 +23,9 @@ def scored_pixels(rgb: Rgb, mask: Any, literal: bool) -> Mask:
     return chosen
 
 
-def aligned(first: Any, second: Any, mask: Any, literal: bool) -> tuple[Rgb, Rgb, Mask]:
+def aligned(
+    first: ArrayLike, second: ArrayLike, mask: ArrayLike | None, literal: bool
+) -> tuple[Rgb, Rgb, Mask]:
     """Return two pictures of the same place, and the first one's `scored_pixels`."""
     first, second = as_rgb(first), as_rgb(second)
     if first.shape != second.shape:

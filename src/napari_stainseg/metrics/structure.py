@@ -5,7 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.pixels import Rgb
@@ -16,7 +16,9 @@ _INNER = slice(_SSIM_WINDOW // 2, -(_SSIM_WINDOW // 2))
 _STEADY_MEANS, _STEADY_VARIANCES = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 
 
-def ssim(original: Any, image: Any, *, mask: Any = None, literal: bool = False) -> float:
+def ssim(
+    original: ArrayLike, image: ArrayLike, *, mask: ArrayLike | None = None, literal: bool = False
+) -> float:
     """Return Wang's structural similarity over 7 x 7 windows, averaged over R, G and B.
 
     1 means identical. `original` is the unnormalized image or the truth, and gives the mask.
@@ -70,7 +72,12 @@ def ssim_values(first: Rgb, second: Rgb, chosen: Mask) -> NDArray[np.float32]:
 
 
 def contrast_difference(
-    original: Any, image: Any, *, window: int = 8, mask: Any = None, literal: bool = False
+    original: ArrayLike,
+    image: ArrayLike,
+    *,
+    window: int = 8,
+    mask: ArrayLike | None = None,
+    literal: bool = False,
 ) -> float:
     """Return Roy's contrast difference: how much deviation over mean rose, in grey windows.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,9 @@ from napari_stainseg.workflows.measuring import (
     write_frame,
 )
 
+if TYPE_CHECKING:
+    import pandas
+
 OUTPUTS = ("classifier.safetensors", "folds.csv", "predictions.csv", "validation.png")
 
 
@@ -41,7 +44,7 @@ class TrainedClassifier(NamedTuple):
 
     classifier: Classifier
     validation: Validation
-    predictions: Any
+    predictions: "pandas.DataFrame"
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the `OUTPUTS`."""
@@ -206,11 +209,11 @@ def classify(
     return as_frame([{name: each[name].to_numpy() for name in each} for each in found])
 
 
-def _is_measured(frame: Any) -> Any:
+def _is_measured(frame: "pandas.DataFrame") -> Any:
     return frame[feature_names(frame)].notna().any(axis=1).to_numpy()
 
 
-def _predictions(frame: Any, names: Sequence[str], scores: Any) -> Any:
+def _predictions(frame: "pandas.DataFrame", names: Sequence[str], scores: Any) -> Any:
     columns = {name: frame[name].to_numpy() for name in frame if name in PLACES}
     columns["class"] = np.where(_is_measured(frame), np.take(names, scores.argmax(1)), "")
     scores = np.where(columns["class"][:, None] == "", np.nan, scores)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from napari_stainseg.nuclei.morphometry import Columns, joined_rows
 from napari_stainseg.slides.fluorescence import measurable_slide
 from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 from napari_stainseg.slides.opening import as_slide, find_files
+
+if TYPE_CHECKING:
+    import pandas
 
 _NO_ROWS: Columns = {"id": np.zeros(0, np.int32)}
 
@@ -131,14 +134,14 @@ def rows_of(
         yield index, {"image": np.array([source.name])} | blank
 
 
-def as_frame(parts: Sequence[Columns]) -> Any:
+def as_frame(parts: Sequence[Columns]) -> "pandas.DataFrame":
     """Join parts into a data frame."""
     import pandas
 
     return pandas.DataFrame(joined_rows(parts or [_NO_ROWS]))
 
 
-def write_frame(path: PathLike, frame: Any, *, overwrite: bool) -> None:
+def write_frame(path: PathLike, frame: "pandas.DataFrame", *, overwrite: bool) -> None:
     """Write a data frame as CSV or Parquet, atomically."""
     with atomic_write(path, overwrite=overwrite) as temporary:
         write_columns(temporary, [{name: frame[name].to_numpy() for name in frame}], {})

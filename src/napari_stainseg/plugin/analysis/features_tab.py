@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Points
+from napari.utils.events import Event
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QCompleter, QLineEdit, QSpinBox, QWidget
+from qtpy.QtWidgets import QComboBox, QCompleter, QSpinBox, QWidget
 from superqt.utils import signals_blocked
 
 from napari_stainseg.analysis.features import Features, feature_names
@@ -33,6 +34,7 @@ from napari_stainseg.plugin.widgets.controls import (
 )
 from napari_stainseg.plugin.widgets.pixel_size_box import PixelSizeBox
 from napari_stainseg.plugin.widgets.plot_view import PlotView
+from napari_stainseg.plugin.widgets.record_controls import field_control
 from napari_stainseg.plugin.widgets.saving import Saver
 from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.reports.feature_plots import draw_histogram, feature_colors
@@ -45,6 +47,7 @@ _KINDS = {
     "Pathomics: 1,032 of texture": "pathomics",
     "Deep: from a pretrained network": "deep",
 }
+_DEEP_OPTIONS = ("network", "pooling", "crop")
 _MAX_PIXELS = 64_000_000
 _FIELD_PIXELS = 300
 
@@ -71,9 +74,7 @@ class FeaturesTab(QWidget):
         rare = [
             ("Pixel size", self.mpp),
             ("Stains", self.stains),
-            ("Network", self.network),
-            ("Pooling", self.pooling),
-            ("Crop", self.crop),
+            *((name.capitalize(), each.native) for name, each in self.deep_options.items()),
             ("Resize nuclei to", self.nucleus_area),
         ]
         column(
@@ -121,13 +122,11 @@ class FeaturesTab(QWidget):
             self.stains.addItem(stains.title, stains.title)
         self.stains.currentIndexChanged.connect(self._on_stains_chosen)
         session.image_changed.connect(self._show_stains)
-        self.network = QLineEdit(Features().network)
-        self.network.setToolTip("For deep features: a Hugging Face id, or a folder")
-        self.pooling = narrow_combo("For deep features: how the last layer is summed up")
-        self.pooling.addItems(["average", "max", "raw"])
-        self.crop = _pixels_box("For deep features: the square around each nucleus", 32, 1024)
-        self.crop.setValue(Features().crop)
-        self.nucleus_area = _pixels_box("Harmonize magnifications to this mean area", 0, 100_000)
+        self.deep_options = {name: field_control(Features(), name) for name in _DEEP_OPTIONS}
+        self.nucleus_area = QSpinBox()
+        self.nucleus_area.setToolTip("Harmonize magnifications to this mean area")
+        self.nucleus_area.setRange(0, 100_000)
+        self.nucleus_area.setSuffix(" px")
         self.nucleus_area.setSpecialValueText("as they are")
 
     def _on_stains_chosen(self) -> None:
@@ -168,9 +167,9 @@ class FeaturesTab(QWidget):
         masks.check_pixel_size(session, mask)
         chosen = Features(
             kind=_KINDS[self.kind.currentText()],
-            network=self.network.text().strip(),
-            pooling=self.pooling.currentText(),
-            crop=self.crop.value(),
+            network=self.deep_options["network"].value.strip(),
+            pooling=self.deep_options["pooling"].value,
+            crop=self.deep_options["crop"].value,
             nucleus_area=self.nucleus_area.value() or None,
         )
         nuclei, slide = masks.on_image(session, mask, image).in_image(), session.slide(image)
@@ -205,7 +204,7 @@ class FeaturesTab(QWidget):
 
         self.job.start(work, lambda found: self._show(*found))
 
-    def _on_labels_changed(self, event: Any) -> None:
+    def _on_labels_changed(self, event: Event) -> None:
         if event.source is self.nuclei.layer and (self.measured or self.job.busy):
             self.forget()
             self._session.say("The nuclei have changed. Press Measure again.")
@@ -255,11 +254,3 @@ class FeaturesTab(QWidget):
             write_frame(path, measured.frame.assign(**named), overwrite=overwrite)
 
         self._saver.ask("Table", "features", TABLE_SUFFIXES, write)
-
-
-def _pixels_box(tooltip: str, least: int, most: int) -> QSpinBox:
-    box = QSpinBox()
-    box.setToolTip(tooltip)
-    box.setRange(least, most)
-    box.setSuffix(" px")
-    return box

@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Points
 from qtpy.QtWidgets import QLabel, QWidget
 
@@ -77,7 +78,7 @@ class Marking(QWidget):
             self._viewer.layers.selection.active = self._measured.layer
             self._measured.layer.mode = "pan_zoom"
 
-    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+    def _on_press(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
         if self._session.closed.is_set():
             return
         start, position = np.array(event.pos), event.position[-2:]

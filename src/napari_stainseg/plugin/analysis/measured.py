@@ -1,7 +1,7 @@
 """The features that sit on a Labels layer, and coloring its nuclei by them."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Labels
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from napari_stainseg.analysis.features import Features
 from napari_stainseg.plugin.bridge import layers
+
+if TYPE_CHECKING:
+    import pandas
 
 _UNMEASURED = (0.5, 0.5, 0.5, 0.35)
 
@@ -20,7 +23,7 @@ class Measured:
 
     layer: Labels
     features: Features
-    frame: Any
+    frame: "pandas.DataFrame"
     centers: NDArray[np.float64]
     _plain: dict[str, Any] = field(default_factory=dict)
 
@@ -31,7 +34,7 @@ class Measured:
         }
         self.layer.features = on_layer
 
-    def features_for_layer(self) -> Any:
+    def features_for_layer(self) -> "pandas.DataFrame":
         """Return the table as napari wants it."""
         return self.frame.rename(columns={"id": "index"})
 

@@ -1,18 +1,17 @@
 """napari's canvas widget, which it has no public route to."""
 
-from typing import Any
-
 from napari import Viewer
+from napari.components import ViewerModel
 from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QWidget
 
 
-def canvas_widget(viewer: Any) -> QWidget | None:
+def canvas_widget(viewer: ViewerModel) -> QWidget | None:
     """Return the widget that shows the layers; None for a viewer without a window."""
     return viewer.window._qt_viewer.canvas.native if isinstance(viewer, Viewer) else None
 
 
-def guard_layer_removal(viewer: Any) -> None:
+def guard_layer_removal(viewer: ViewerModel) -> None:
     """Make the canvas's context current before any of a window's layers is removed.
 
     napari 0.9 and 0.10 flush their OpenGL deletions without doing so. If Qt has drawn anything
@@ -25,7 +24,7 @@ def guard_layer_removal(viewer: Any) -> None:
 class Cover(QWidget):
     """A widget that lies over the whole canvas while it is shown."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(canvas := canvas_widget(viewer))
         self.hide()
         if canvas:

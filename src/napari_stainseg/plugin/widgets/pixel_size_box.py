@@ -1,5 +1,6 @@
 """The box that shows an image's pixel size, and asks for an unknown one."""
 
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QDoubleSpinBox
 from superqt.utils import signals_blocked
 
@@ -49,6 +50,6 @@ class PixelSizeBox(QDoubleSpinBox):
         if not self._is_typing:
             self.refresh()
 
-    def showEvent(self, event: object) -> None:
+    def showEvent(self, event: QShowEvent) -> None:
         """Catch up with the layer's own scale, which the user can change in napari."""
         self.refresh()

@@ -7,7 +7,7 @@ import numpy as np
 from napari.utils.theme import get_theme
 from numpy.typing import NDArray
 from qtpy.QtCore import QPointF, Qt
-from qtpy.QtGui import QPainter, QPixmap
+from qtpy.QtGui import QPainter, QPaintEvent, QPixmap
 from qtpy.QtWidgets import QWidget
 
 from napari_stainseg.core.figures import drawing
@@ -48,7 +48,7 @@ class PlotView(QWidget):
         self.picture = picture
         self.update()
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent) -> None:
         """Draw the picture."""
         if self.picture.isNull():
             return

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Layer
+from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QTabWidget, QWidget
 
 from napari_stainseg.core.errors import StainSegError
@@ -114,7 +114,7 @@ class Workbench(Dock):
         if tab is self.segment:
             self.segment.prepare()
 
-    def hideEvent(self, event: Any) -> None:
+    def hideEvent(self, event: QHideEvent) -> None:
         """Give the canvas back when the dock is closed, though not when the window is minimized."""
         if not event.spontaneous():
             self.normalize.stop()

@@ -12,7 +12,17 @@ from napari.components import ViewerModel
 from napari.utils.theme import get_theme
 from numpy.typing import NDArray
 from qtpy.QtCore import QPointF, QRectF, Qt, Signal
-from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
+from qtpy.QtGui import (
+    QColor,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPixmap,
+    QResizeEvent,
+    QWheelEvent,
+)
 
 from napari_stainseg.core.region import Region
 from napari_stainseg.plugin.bridge.canvas import Cover
@@ -118,7 +128,7 @@ class ComparisonGrid(Cover):
     def _name_at(self, point: QPointF) -> str:
         return next((name for name, cell in self.cells().items() if cell.contains(point)), "")
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent) -> None:
         """Draw every panel."""
         theme, cells = get_theme(self._viewer.theme), self.cells()
         with QPainter(self) as painter:
@@ -199,13 +209,13 @@ class ComparisonGrid(Cover):
         box = QRectF(grip.x() - _GRIP, grip.y() - _GRIP, 2 * _GRIP, 2 * _GRIP)
         painter.drawText(box, Qt.AlignmentFlag.AlignCenter, "↔")
 
-    def mousePressEvent(self, event: Any) -> None:
+    def mousePressEvent(self, event: QMouseEvent) -> None:
         """Take hold of the divider, or else of the picture."""
         self._pressed = self._last = event.position()
         near = abs(self._pressed.x() - self.divider * self.width()) <= _GRIP
         self._holds_divider = self.swiping and near
 
-    def mouseMoveEvent(self, event: Any) -> None:
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
         """Drag."""
         shift, self._last = event.position() - self._last, event.position()
         if self._holds_divider:
@@ -214,17 +224,17 @@ class ComparisonGrid(Cover):
         else:
             self.look_at(self.center - np.multiply((shift.y(), shift.x()), self.step), self.span)
 
-    def mouseReleaseEvent(self, event: Any) -> None:
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         """Report a click."""
         if not self.swiping and (event.position() - self._pressed).manhattanLength() < 4:
             self.clicked.emit(self._name_at(event.position()))
 
-    def mouseDoubleClickEvent(self, event: Any) -> None:
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """Report a double click, whose release is no click of its own."""
         self._last, self._pressed = event.position(), QPointF(-99, -99)
         self.double_clicked.emit(self._name_at(event.position()))
 
-    def wheelEvent(self, event: Any) -> None:
+    def wheelEvent(self, event: QWheelEvent) -> None:
         """Zoom about the pointer."""
         factor = 1.15 ** (-event.angleDelta().y() / 120)
         cell = self.cells().get(self._name_at(event.position()))
@@ -232,13 +242,13 @@ class ComparisonGrid(Cover):
         shift = np.multiply((offset.y(), offset.x()), self.step * (1 - factor))
         self.look_at(self.center + shift, self.span * factor)
 
-    def keyPressEvent(self, event: Any) -> None:
+    def keyPressEvent(self, event: QKeyEvent) -> None:
         """Report Escape."""
         if event.key() == Qt.Key.Key_Escape:
             self.escaped.emit()
         else:
             super().keyPressEvent(event)
 
-    def resizeEvent(self, event: Any) -> None:
+    def resizeEvent(self, event: QResizeEvent) -> None:
         """Have the panels drawn again for their new size."""
         self.moved.emit()

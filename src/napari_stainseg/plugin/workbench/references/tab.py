@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from napari.layers import Image, Shapes
+from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog, QMenu, QWidget
 
@@ -131,7 +131,7 @@ class ReferencesTab(QWidget):
             self.layer_menu.addAction(image.name.replace("&", "&&"), add)
         self.layer_menu.popup(self.layer_button.mapToGlobal(self.layer_button.rect().bottomLeft()))
 
-    def _on_drawn(self, event: Any) -> None:
+    def _on_drawn(self, event: Event) -> None:
         if event.action == "added":
             # napari is still inside its mouse handler for this layer.
             QTimer.singleShot(0, lambda: self._session.attempt(self._finish_drawing))

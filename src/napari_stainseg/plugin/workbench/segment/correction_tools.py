@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Labels
+from napari.utils.events import Event
 from qtpy.QtCore import QPointF, Qt
-from qtpy.QtGui import QPainter, QPen, QPolygonF
+from qtpy.QtGui import QHideEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QButtonGroup, QPushButton, QWidget
 
 from napari_stainseg.core.errors import OptionError
@@ -178,7 +180,7 @@ class CorrectionTools(QWidget):
         except OptionError:
             return region
 
-    def _on_inserted(self, event: Any) -> None:
+    def _on_inserted(self, event: Event) -> None:
         if bindings.is_nuclei(event.value):
             self._attach(event.value)
 
@@ -208,7 +210,7 @@ class CorrectionTools(QWidget):
         else:
             getattr(layer, name)()
 
-    def _on_painted(self, event: Any) -> None:
+    def _on_painted(self, event: Event) -> None:
         if not self._session.closed.is_set():
             self._keep_painting(event.source)
 
@@ -229,7 +231,7 @@ class CorrectionTools(QWidget):
         if self.tool != _PAN:
             self.choose(_PAN)
 
-    def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
+    def _on_drag(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
         if self.tool == _PAN:
             return
         camera, is_tool = viewer.scene.camera, event.button == _LEFT_BUTTON
@@ -259,7 +261,7 @@ class CorrectionTools(QWidget):
         bindings.show_result(layer)
         self.catch_up()
 
-    def hideEvent(self, event: Any) -> None:
+    def hideEvent(self, event: QHideEvent) -> None:
         """Put the tool down when its buttons go out of sight."""
         if not event.spontaneous():
             self._put_down()
@@ -268,7 +270,7 @@ class CorrectionTools(QWidget):
 class _Stroke(Cover):
     """The line that follows the pointer."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(viewer)
         self._points: list[QPointF] = []
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
@@ -283,7 +285,7 @@ class _Stroke(Cover):
         self._points = []
         self.hide()
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for color, width in ((Qt.GlobalColor.black, 4), (Qt.GlobalColor.yellow, 2)):

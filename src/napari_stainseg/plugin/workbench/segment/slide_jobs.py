@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from napari.components import ViewerModel
 from napari.layers import Image, Labels
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QFileDialog, QWidget
@@ -234,6 +235,6 @@ class SlideJobs(QWidget):
         self._viewer.add_labels(data, **settings | layers.placement(image, (box.top, box.left)))
 
 
-def _remove_growing(viewer: Any, *_: object) -> None:
+def _remove_growing(viewer: ViewerModel, *_: object) -> None:
     for layer in [each for each in viewer.layers if bindings.derived_tag(each) == _GROWING]:
         viewer.layers.remove(layer)
