@@ -126,3 +126,18 @@ def test_a_store_with_corrections_is_not_overwritten(store, found):
     correct_in_every_way(store)
     with pytest.raises(ss.OutputExistsError, match="holds corrections"):
         found.save(store, overwrite=True)
+
+
+@pytest.mark.parametrize("how", ["nested", "rechunked"])
+def test_labels_that_another_tool_has_stored_again_are_all_counted(store, found, tmp_path, how):
+    if how == "nested":
+        image = zarr.open_group(tmp_path / "image.zarr", mode="w", zarr_format=2)
+        image.create_group("labels").attrs["labels"] = ["nuclei"]
+        store.rename(tmp_path / "image.zarr/labels/nuclei")
+        store = tmp_path / "image.zarr"
+    else:
+        zarr.open_group(store).create_array(
+            "0", data=found.labels, chunks=(300, 300), overwrite=True
+        )
+    nuclei = ss.open_labels(store)
+    assert nuclei.count == len(nuclei.with_labels(nuclei.labels).table) == found.count

@@ -114,7 +114,8 @@ class Features(Record):
                 continue
             done = 0
             for values in describe(self._crops(specimen, runs), self.network, self.pooling, device):
-                rows = slice(done, done := done + len(values))
+                rows = slice(done, done + len(values))
+                done = rows.stop
                 yield {name: each[rows] for name, each in places.items()} | _named(values)
 
     def _pathomics(self, specimen: Specimen, runs: Runs) -> Columns:

@@ -247,7 +247,8 @@ class TissueClassifier(Document):
     def fit(self, source: Any) -> ColorRule:
         """Take the four steps on an array, a slide or a path, and return its own rule."""
         sample = make_normalizer(self.method).sample(source)
-        tally = np.zeros((len(TISSUE_CLASSES) + 1, len(probes := _probes(sample))))
+        probes = _probes(sample)
+        tally = np.zeros((len(TISSUE_CLASSES) + 1, len(probes)))
         for rank, reference in enumerate(self.references):
             # A tie goes to the class of the better references.
             weight = 1 + 0.5 ** (rank + 2)

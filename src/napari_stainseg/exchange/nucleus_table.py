@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -40,7 +41,8 @@ def write_nucleus_table(path: Path, nuclei: Nuclei, progress: Progress) -> None:
 
 def write_columns(path: Path, parts: Iterable[Columns], record: dict[str, Any]) -> None:
     """Write one or more parts of a table, as they come. In CSV, NaN is an empty cell."""
-    first = next(rest := iter(parts))
+    rest = iter(parts)
+    first = next(rest)
     if path.suffix.lower() == ".parquet":
         import pyarrow
         from pyarrow import parquet
@@ -62,7 +64,7 @@ def _cells(values: NDArray[Any]) -> list[Any]:
         return list(map(safe_cell, values.tolist()))
     if values.dtype == np.float32:  # as doubles they would show nine digits of noise
         return np.where(np.isnan(values), "", values.astype(str)).tolist()
-    return [each if each == each else "" for each in values.tolist()]
+    return ["" if math.isnan(each) else each for each in values.tolist()]
 
 
 def read_nucleus_table(path: PathLike) -> Columns:

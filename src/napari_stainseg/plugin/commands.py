@@ -38,5 +38,6 @@ def _at(viewer: Viewer, name: str) -> Any:
     bench = dock_workbench(getattr(viewer, "__wrapped__", viewer))
     bench.parent().show()
     bench.parent().raise_()
-    bench.go_to(tab := getattr(bench, name))
+    tab = getattr(bench, name)
+    bench.go_to(tab)
     return tab

@@ -42,7 +42,8 @@ def signal_of(slide: Slide) -> str:
 
 def _lit_channels(slide: Slide) -> int | slice | None:
     """Return the one channel that holds a signal, or all three; None for brightfield."""
-    boxes = [whole := slide.bounds]
+    whole = slide.bounds
+    boxes = [whole]
     if whole.area > WHOLE_PIXELS:
         steps = np.linspace(0, whole.shape, round(_PROBES**0.5), endpoint=False, dtype=int)
         probe = Region(0, 0, _PROBE_SIDE, _PROBE_SIDE)

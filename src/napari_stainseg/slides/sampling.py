@@ -2,11 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
-import cv2
 import numpy as np
 from pydantic import Field
 
-from napari_stainseg.color.glass import estimate_white
 from napari_stainseg.color.sample import MAX_SAMPLE_SIZE, SAMPLE_SIZE, ColorSample
 from napari_stainseg.color.scatter import scattered
 from napari_stainseg.color.staining import Staining, has_dark_background, staining
@@ -18,9 +16,9 @@ from napari_stainseg.core.records import Record
 from napari_stainseg.core.region import Region
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.slide import Slide
+from napari_stainseg.slides.tissue import cells_with_tissue
 
 PATCH_SIDE = 256
-_MAX_OVERVIEW_PIXELS = 6000**2
 _BLIND_TRIES_PER_PATCH = 8
 
 
@@ -137,7 +135,7 @@ def _full_width(patch: Rgb) -> Rgb:
 
 def _read_patches(slide: Slide, box: Region, rule: Sampling, progress: Progress) -> Patches:
     cells = box.scaled(1 / PATCH_SIDE)
-    candidates, white = _cells_with_tissue(slide, box, cells)
+    candidates, white = cells_with_tissue(slide, box, PATCH_SIDE)
     blind = not len(candidates)
     tries = rule.patches * (_BLIND_TRIES_PER_PATCH if blind else 1)
     order = scattered(cells.area if blind else len(candidates), tries, rule.seed)
@@ -151,16 +149,3 @@ def _read_patches(slide: Slide, box: Region, rule: Sampling, progress: Progress)
         if len(pixels) == rule.patches:
             break
     return Patches(pixels, white)
-
-
-def _cells_with_tissue(slide: Slide, box: Region, cells: Region) -> tuple[Any, Rgb | None]:
-    """Find tissue on a stored coarse level, as flat indices into `cells`; none without one."""
-    level = slide.stored_level_for((box.area / 1024**2) ** 0.5)
-    if slide.on_level(box, level).area > _MAX_OVERVIEW_PIXELS:
-        return [], None
-    overview = slide.read(cells.scaled(PATCH_SIDE), level)
-    white = estimate_white(overview)
-    tissue = tissue_mask(overview, white).astype(np.float32)
-    share = cv2.resize(tissue, cells.shape[::-1], interpolation=cv2.INTER_AREA).ravel()
-    # Dust would otherwise use up the budget of a slide with little tissue.
-    return np.flatnonzero(share > 0.15 * share.max()), white

@@ -1,4 +1,4 @@
-"""Where a slide has tissue: the map that densities are taken over, and the glass to skip."""
+"""Where a slide has tissue: the map that densities are over, where to sample, and what to skip."""
 
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
@@ -31,6 +31,7 @@ _OUTLINE_SAMPLES = 250_000
 
 _COARSEST_OVERVIEW_MPP = 17
 _MAX_OVERVIEW_PIXELS = 150_000_000
+_MAX_SAMPLED_OVERVIEW_PIXELS = 6000**2
 _DARKER_THAN_GLASS = 12
 
 
@@ -188,6 +189,29 @@ def _closed(mask: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
         return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 5) <= radius
 
     return ~near(~near(mask)) | mask
+
+
+def cells_with_tissue(slide: Slide, box: Region, side: int) -> tuple[NDArray[np.intp], Rgb | None]:
+    """Tell from a stored coarse level which squares of a box are worth sampling colors from.
+
+    Returns
+    -------
+    indices : (N,) int
+        Row by row, among the squares of `side` on the slide's grid that cover the box. There are
+        none if the slide has no level that is coarse enough.
+    white : (3,) uint8 or None
+        The color of the glass on that level.
+    """
+    cells = box.scaled(1 / side)
+    level = slide.stored_level_for((box.area / 1024**2) ** 0.5)
+    if slide.on_level(box, level).area > _MAX_SAMPLED_OVERVIEW_PIXELS:
+        return np.zeros(0, np.intp), None
+    overview = slide.read(cells.scaled(side), level)
+    white = estimate_white(overview)
+    tissue = tissue_mask(overview, white).astype(np.float32)
+    share = cv2.resize(tissue, cells.shape[::-1], interpolation=cv2.INTER_AREA).ravel()
+    # Dust would otherwise use up the budget of a slide with little tissue.
+    return np.flatnonzero(share > 0.15 * share.max()), white
 
 
 class Chunk(NamedTuple):

@@ -60,9 +60,10 @@ class StudyFolder:
 
     def labelled(self, images: ImageSet) -> list[Labelled]:
         """Pair a set's images with their labels."""
-        folders = ([self.root / each for each in side] for side in (images.images, images.labels))
+        pictures = [self.root / each for each in images.images]
+        labels = [self.root / each for each in images.labels]
         table = self.root / self.study.table if self.study.table else None
-        found = find_labelled(next(folders), next(folders), table, self.study.mpp, roles=False)
+        found = find_labelled(pictures, labels, table, self.study.mpp, roles=False)
         for column, values in images.only.items():
             wanted = {value.casefold() for value in values}
             found = [

@@ -88,7 +88,8 @@ class Report:
             self._embed(figure, "jpeg", "An example tile with each arm's outlines")
 
     def _embed(self, figure: Figure, kind: str, description: str) -> None:
-        figure.savefig(data := io.BytesIO(), format=kind, dpi=110)
+        data = io.BytesIO()
+        figure.savefig(data, format=kind, dpi=110)
         source = f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
         self.parts.append(f'<img alt="{description}" src="{source}">')
 
@@ -102,7 +103,8 @@ class Report:
         title = escape(self.title)
         head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
         page = "\n".join([head, f"<style>{_STYLE}</style><h1>{title}</h1>", *self.parts, "</html>"])
-        with atomic_write(path := folder / "report.html", overwrite=True) as temporary:
+        path = folder / "report.html"
+        with atomic_write(path, overwrite=True) as temporary:
             temporary.write_text(page, "utf-8")
         return path
 

@@ -287,7 +287,8 @@ def _with_ending(stem: Path, ending: str) -> Path:
 
 
 def _suffix(given: str, known: tuple[str, ...]) -> str:
-    if "." + (suffix := given.strip().lower().lstrip(".")) not in known:
+    suffix = given.strip().lower().lstrip(".")
+    if f".{suffix}" not in known:
         names = ", ".join(each[1:] for each in known)
         raise OptionError(f"There is no format '{given}'. Choose from {names}.")
     return suffix

@@ -165,7 +165,8 @@ def labelled_features(
         raise ImageError("The images have no nuclei to measure.")
     frame = as_frame([part for _, part in found])
     owners = [examples[index] for index, part in found for _ in part["image"]]
-    owners = list(compress(owners, is_measured := _is_measured(frame)))
+    is_measured = _is_measured(frame)
+    owners = list(compress(owners, is_measured))
     frame = frame[is_measured]
     classes, patients = [each.name for each in owners], [each.patient for each in owners]
     return LabelledRows.of(frame, classes, patients, features), frame

@@ -127,11 +127,11 @@ def reference_scores(reference: Reference) -> Scores:
 def _kept(tissue: Tissue, transform: ColorTransform) -> float:
     if not tissue.mask.any():
         return math.nan
-    greys = (
+    before, after = (
         np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
         for image in (tissue.crops, transform.recolor(tissue.crops))
     )
-    return mean(ssim_values(next(greys), next(greys), tissue.mask))
+    return mean(ssim_values(before, after, tissue.mask))
 
 
 def score_cells(row: Scores) -> list[str]:

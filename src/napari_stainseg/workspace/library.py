@@ -17,7 +17,8 @@ def saved(shelf: str) -> list[Path]:
 
 def path_for(shelf: str, name: str) -> Path:
     """Return the file for a name that the user typed."""
-    if not re.fullmatch(r"\w[\w ,.()+&-]{0,79}", name := name.strip()):
+    name = name.strip()
+    if not re.fullmatch(r"\w[\w ,.()+&-]{0,79}", name):
         raise OptionError(
             f"'{name}' cannot be a name. Use up to 80 letters, digits, spaces and hyphens."
         )

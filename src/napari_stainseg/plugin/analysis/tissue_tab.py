@@ -124,7 +124,8 @@ class TissueTab(QWidget):
         method = self.classifier.method if self.classifier else TISSUE_METHOD
 
         def learn(progress: Progress) -> Any:
-            scribbles = Scribbles.on(pixels := slide.read(box), marks)
+            pixels = slide.read(box)
+            scribbles = Scribbles.on(pixels, marks)
             grown = [*batch, TissueReference.of(slide, scribbles)]
             best = TissueClassifier.best_of(grown, method=method, progress=progress)
             return best, grown, scribbles.label(pixels)

@@ -25,7 +25,8 @@ class Cover(QWidget):
     """A widget that lies over the whole canvas while it is shown."""
 
     def __init__(self, viewer: ViewerModel) -> None:
-        super().__init__(canvas := canvas_widget(viewer))
+        canvas = canvas_widget(viewer)
+        super().__init__(canvas)
         self.hide()
         if canvas:
             canvas.installEventFilter(self)

@@ -88,7 +88,7 @@ class Workbench(Dock):
     def _ask(self) -> None:
         picked = ask_to_open(self, "Open slides or results", (*SLIDE_SUFFIXES, *READABLE_SUFFIXES))
         # A file dialog cannot pick a store's folder, so any file inside one stands for it.
-        self.open_paths([[path, *filter(is_zarr, path.parents)][-1] for path in picked])
+        self.open_paths([next(filter(is_zarr, reversed(path.parents)), path) for path in picked])
 
     def _show_opened(self, opened: list[LayerData], problems: list[str]) -> None:
         self.normalize.stop()

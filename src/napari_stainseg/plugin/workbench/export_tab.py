@@ -113,7 +113,8 @@ class ExportTab(QWidget):
         for path in ask_to_open(self, "Load a recipe", (".json",))[:1]:
 
             def read(progress: object, path: Path = path) -> Recipe:
-                (recipe := Recipe.load(path)).check_model()
+                recipe = Recipe.load(path)
+                recipe.check_model()
                 return recipe
 
             self.load_job.start(read, partial(self._adopt, path))
@@ -130,7 +131,8 @@ class ExportTab(QWidget):
             return
         path = None if image is None else bindings.path_of(image)
         typed = None if image is None else bindings.state_of(image).typed_mpp
-        QApplication.clipboard().setText(command := run_command(self._saved[1], path, typed))
+        command = run_command(self._saved[1], path, typed)
+        QApplication.clipboard().setText(command)
         session.say(f"Copied. A folder can take the slide's place:\n{command}")
 
     def _ask_for_slide(self) -> None:

@@ -56,7 +56,9 @@ class ZarrPlane(Plane):
 
     def blocks(self, side: int) -> list[Region]:
         """Leave out the blocks of labels that have no stored chunk."""
-        if self._stored is None:
+        # Another tool may have stored our labels again, in chunks of its own.
+        separator = getattr(self.array.metadata, "dimension_separator", None)
+        if self._stored is None or separator != "/" or self.array.chunks != (BLOCK, BLOCK):
             return super().blocks(side)
         places = (
             (int(file.parent.name), int(file.name))
@@ -81,7 +83,9 @@ def open_zarr(path: Path, *, labels: bool = False) -> Slide:
     axes = [axis["name"].lower() for axis in pyramid["axes"]]
     is_ours = bool(record) and "image-label" in metadata and group.metadata.zarr_format == 2
     planes = [
-        ZarrPlane(group[level["path"]], axes, path / level["path"] if is_ours else None)
+        ZarrPlane(
+            group[level["path"]], axes, path / group.path / level["path"] if is_ours else None
+        )
         for level in pyramid["datasets"]
     ]
     steps = pyramid["datasets"][0]["coordinateTransformations"]
@@ -112,8 +116,9 @@ def write_zarr(
     axes = ["c", "y", "x"][-plane.ndim :]
     levels: list[dict[str, Any]] = []
     while True:
+        name = str(len(levels))
         array = group.create_array(
-            name := str(len(levels)),
+            name,
             shape=(*plane.shape[2:], *plane.shape[:2]),
             chunks=(1, BLOCK, BLOCK)[-plane.ndim :],
             dtype=plane.dtype,

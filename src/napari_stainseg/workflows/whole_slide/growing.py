@@ -26,7 +26,8 @@ class GrowingResult:
         self._held = np.zeros(_shape(self.region, _HELD_STEP), np.uint8)
         planes: list[Plane] = []
         while len(planes) < 2 or max(planes[-1].shape) > OVERVIEW_SIDE:
-            skip = (step := 1 << len(planes)) // _HELD_STEP
+            step = 1 << len(planes)
+            skip = step // _HELD_STEP
             planes.append(ArrayPlane(self._held[::skip, ::skip]) if skip else _Level(self, step))
         self.pyramid = Slide(planes, is_rgb=False)
 

@@ -91,7 +91,8 @@ class Gallery(QWidget):
         self._on_changed()
 
     def _append(self, entry: Entry) -> Card:
-        self.cards.append(card := Card(entry))
+        card = Card(entry)
+        self.cards.append(card)
         self._layout.addWidget(card)
         card.changed.connect(self._on_changed)
         card.up.clicked.connect(lambda: self._move(card, -1))

@@ -210,7 +210,8 @@ class SlideJobs(QWidget):
             self._poll_job.start(lambda progress: growing.update(), redraw)
 
     def _reopen(self) -> None:
-        slide = self._session.slide(image := self._session.require_image())
+        image = self._session.require_image()
+        slide = self._session.slide(image)
 
         def read(progress: Progress) -> OpenResult:
             if (path := results.last_result(slide)) is None:
