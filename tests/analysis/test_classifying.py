@@ -16,7 +16,7 @@ from napari_stainseg.analysis.learning import LabelledRows, Learning, cross_vali
 from napari_stainseg.analysis.selection import mrmr
 from napari_stainseg.segmentation.catalog import model_path
 from napari_stainseg.workflows.class_tables import by_folder, by_table
-from napari_stainseg.workflows.measuring import Source
+from napari_stainseg.workflows.measuring import SpecimenSource
 
 
 def table_of(rows, columns, seed=0):
@@ -130,7 +130,7 @@ def test_an_unclear_table_names_the_cause(cells, tmp_path, text, cause):
 
 
 def test_row_numbers_are_not_taken_for_names_nor_ages_for_patients(tmp_path):
-    sources = [Source(tmp_path / f"{n}.png", name=f"{n}.png") for n in (1, 2)]
+    sources = [SpecimenSource(tmp_path / f"{n}.png", name=f"{n}.png") for n in (1, 2)]
     (table := tmp_path / "t.csv").write_text(
         "No,Patient age,Case ID,image,class\n1,9,p,2,b\n2,9,q,1,a"
     )
