@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import same_nuclei
 
 import napari_stainseg as ss
 from napari_stainseg.nuclei import strokes
+from napari_stainseg.nuclei.classes import Classification
 from napari_stainseg.nuclei.corrections import Corrections
 from napari_stainseg.nuclei.journal import Journal
 from napari_stainseg.nuclei.nuclei import Nuclei
@@ -119,3 +122,20 @@ def test_a_journal_that_is_not_understood_is_refused_and_kept(tmp_path, text):
     with pytest.raises(ss.FileError):
         Journal(path)
     assert path.read_text() == text
+
+
+def test_a_users_nucleus_takes_the_class_of_most_of_what_it_replaces():
+    labels = np.zeros((100, 140), np.int32)
+    labels[10:30, 10:40], labels[12:24, 42:74], labels[60:80, 10:30] = 1, 2, 3
+    classes = Classification.of({1: "epithelial", 2: "immune", 3: "stromal"})
+    found = replace(Nuclei.from_array(labels, 0.25), classification=classes)
+    corrections = Corrections(found, Journal())
+    for tool, stroke in (
+        ("merge", [(20, 20), (20, 50)]),
+        ("split", [(5, 25), (35, 25)]),
+        ("add", [(60, 28), (60, 60), (80, 60), (80, 28)]),  # it only grazes its neighbor
+    ):
+        strokes.correct(corrections, tool, np.array(stroke, float), found.region)
+    nuclei = corrections.nuclei()
+    ids = nuclei.labels[[20, 20, 70, 70], [15, 60, 15, 50]]
+    assert list(nuclei.table["class"][ids]) == ["epithelial", "epithelial", "stromal", ""]

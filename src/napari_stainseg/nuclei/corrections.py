@@ -35,6 +35,10 @@ from napari_stainseg.nuclei.runs import (
 from napari_stainseg.slides.planes import Plane
 
 _CELL = 512
+_LEAST_REPLACED = 0.25
+"""A new nucleus with less of itself on earlier ones only grazes them, and takes no class."""
+
+_RunsByRow = defaultdict[int, list[list[int]]]
 
 
 class _Stump(NamedTuple):
@@ -87,6 +91,7 @@ class Corrections:
         self._applied: dict[str, Edit] = {}
         self._effects: dict[Region, _CellEffect] = {}
         self._ids_at: dict[tuple[int, int], int] = {}
+        self._predecessors: dict[int, int] = {}
         self._corrected: Nuclei | None = None
         self.update()
 
@@ -166,6 +171,16 @@ class Corrections:
         self._applied, self._corrected = edits, None
         self.overlay = self._gather_overlay()
         return True
+
+    def handed_on(self, given: Classification) -> Classification:
+        """Extend classes, given by id at any time, to the nuclei that have replaced those since."""
+        names: dict[int, str] = {}
+        for _, predecessors, _ in self._walk():
+            for label, replaced in predecessors.items():
+                own, earlier = given.names_of([label, replaced]).tolist()
+                if name := own or names.get(replaced, earlier):
+                    names[label] = name
+        return given.updated(names)
 
     def reach_of(self, edits: Iterable[Edit]) -> list[Region]:
         """Return boxes, from the result's corner, that hold all that some edits can change."""
@@ -265,25 +280,41 @@ class Corrections:
         if not found and not any(edit.classes for edit in edits):
             return found
         names: dict[int, str] = {}
-        drawn_in_row: defaultdict[int, list[list[int]]] = defaultdict(list)
-
-        def id_at(row: int, column: int) -> int:
-            for label, _, start, stop in reversed(drawn_in_row[row]):
-                if start <= column < stop:
-                    return label
-            return self._result_id_at(row, column)
-
-        for edit in (each for each in edits if (each.view & self.region).area):
-            drawn = self._drawn_by(edit)
-            for label in np.unique(drawn[:, 0]).tolist():
-                replaced = id_at(*_inner_pixel(drawn[drawn[:, 0] == label]))
+        for edit, predecessors, drawn_in_row in self._walk():
+            for label, replaced in predecessors.items():
                 names[label] = names.get(replaced, str(found.names_of([replaced])[0]))
-            for run in drawn.tolist():
-                drawn_in_row[run[1]].append(run)
             for row, column, name in edit.classes:
-                if label := id_at(row, column):
+                drawn = [
+                    each for each, _, start, stop in drawn_in_row[row] if start <= column < stop
+                ]
+                if label := drawn[-1] if drawn else self._result_id_at(row, column):
                     names[label] = name
         return found.updated(names)
+
+    def _walk(self) -> Iterator[tuple[Edit, dict[int, int], _RunsByRow]]:
+        """Yield each edit, the id that each of its nuclei replaces, and all drawn up to then."""
+        drawn_in_row: _RunsByRow = defaultdict(list)
+        for edit in self.edits:
+            drawn = self._drawn_by(edit)
+            labels = np.unique(drawn[:, 0]).tolist()
+            for label in labels:
+                if label not in self._predecessors:
+                    runs = clipped(drawn[drawn[:, 0] == label], self.region)
+                    self._predecessors[label] = self._most_covered(runs, drawn_in_row)
+            for run in drawn.tolist():
+                drawn_in_row[run[1]].append(run)
+            yield edit, {label: self._predecessors[label] for label in labels}, drawn_in_row
+
+    def _most_covered(self, runs: Runs, drawn_in_row: _RunsByRow) -> int:
+        """Return the earlier nucleus that a new one covers most of, or 0."""
+        if not len(runs):
+            return 0
+        box = box_of(runs)
+        earlier = [run for row in range(box.top, box.bottom) for run in drawn_in_row[row]]
+        users = painted(clipped(np.array(earlier, np.int32).reshape(-1, 4), box), box)
+        under = np.where(users > 0, users, self._in_image.read(box))[painted(runs, box) > 0]
+        ids, areas = np.unique(under[under > 0], return_counts=True)
+        return int(ids[areas.argmax()]) if areas.sum() >= _LEAST_REPLACED * len(under) else 0
 
     def _result_id_at(self, row: int, column: int) -> int:
         if (row, column) not in self._ids_at:
@@ -307,12 +338,6 @@ def _stumps(edits: Iterable[Edit], region: Region) -> Iterator[_Stump]:
             ends_at_the_edge = edit.view.contains(box) and not edit.view.contains(box.grown(1))
             if ends_at_the_edge:
                 yield _Stump(edit, runs)
-
-
-def _inner_pixel(runs: Runs) -> tuple[int, int]:
-    """Return the middle of a nucleus's longest run, which unlike its center is always in it."""
-    _, row, start, stop = runs[np.argmax(runs[:, 3] - runs[:, 2])].tolist()
-    return row, (start + stop) // 2
 
 
 def _majority(labels: Labels) -> int:
