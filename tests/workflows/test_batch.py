@@ -122,3 +122,29 @@ def test_the_segment_command_applies_the_slides_corrections(stainseg):
     assert stainseg("segment tile.png --mpp 0.25 --no-corrections --out own.png")[0] == 0
     assert "With your corrections" in stainseg("segment tile.png --mpp 0.25 --out seen.png")[1]
     assert ss.open_labels("seen.png").count == ss.open_labels("own.png").count - 1
+
+
+def test_an_export_that_was_corrected_in_the_window_is_not_replaced_unasked():
+    found = run().nuclei
+    delete_one(open_corrections(outlines := Path("out/tile.nuclei.geojson")))
+    before = outlines.read_bytes()
+    correct_in_a_view()
+    assert "has corrections" in run().error
+    assert (outlines.read_bytes(), ss.open_labels(outlines).count) == (before, found - 1)
+
+
+def test_the_first_releases_exports_are_not_replaced_unasked():
+    found = run(exports=["csv"]).nuclei
+    (STORE / ".exports").write_text(".nuclei.csv")  # it kept no digests
+    (table := Path("out/tile.nuclei.csv")).write_text("my notes")
+    correct_in_a_view()
+    assert "Move or delete it" in run(exports=["csv"]).error
+    assert table.read_text() == "my notes"
+    table.unlink()
+    assert run(exports=["csv"]).nuclei == len(pandas.read_csv(table)) == found - 1
+
+
+def test_a_run_without_corrections_does_not_pass_a_corrected_count_for_the_models():
+    correct_in_a_view()
+    run()
+    assert "holds corrections" in run(corrections=False).error

@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_stainseg.color.stains import named_stains
-from napari_stainseg.core.errors import ClusterError, FileError, OptionError, StainSegError
+from napari_stainseg.core.errors import (
+    ClusterError,
+    FileError,
+    OptionError,
+    OutputExistsError,
+    StainSegError,
+)
 from napari_stainseg.core.files import PathLike, check_writable, remove
 from napari_stainseg.core.progress import Progress, portion, silent
 from napari_stainseg.core.records import digest_of
@@ -19,7 +25,7 @@ from napari_stainseg.core.tables import read_table, write_table
 from napari_stainseg.core.tasks import Scheduler
 from napari_stainseg.exchange.formats import WRITABLE_SUFFIXES
 from napari_stainseg.exchange.labels import open_labels
-from napari_stainseg.nuclei.journal_files import journal_in, saved_slide_journal
+from napari_stainseg.nuclei.journal_files import journal_in, saved_journal, saved_slide_journal
 from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.nuclei.provenance import Provenance
 from napari_stainseg.slides.opening import find_files, open_slide, slide_name
@@ -181,6 +187,10 @@ class _Batch:
             self._segment(path.name, slide, store, list(files.values()), portion(progress, 0, 0.9))
         elif self.corrections and (journal := saved_slide_journal(slide)):
             journal_in(store.absolute()).absorb(journal)
+        elif not self.corrections and journal_in(store.absolute()).edits:
+            raise OutputExistsError(
+                f"{store} holds corrections. Choose another folder for the model's own result."
+            )
         publish(store.absolute(), slide)
         nuclei = open_labels(store, image=slide)
         self._export(nuclei, slide, store, files, portion(progress, 0.9, 1))
@@ -251,9 +261,9 @@ class _Batch:
                     is_picture and not is_asked_for
                 ):
                     continue
-                # Our own export follows the corrections, unless someone has changed it since.
-                is_untouched = not is_picture and known.content in (UNKNOWN, content_of(file))
-                check_writable(file, overwrite=is_untouched)
+                if not is_picture:
+                    _check_untouched(file, known)
+                check_writable(file, overwrite=not is_picture)
             else:
                 check_writable(file, overwrite=False)
             remove(file)
@@ -272,6 +282,21 @@ class _Batch:
             else:
                 nuclei.save(file, scheduler=self.scheduler, progress=share)
                 listed.note(ending, Export(source, content_of(file)))
+
+
+def _check_untouched(file: Path, export: Export) -> None:
+    """Refuse to renew an export that may hold someone's own work."""
+    if file.is_dir():  # `check_writable` guards a store's corrections
+        return
+    if export.content != content_of(file):
+        reason = "may have been changed since it was written"
+    elif (journal := saved_journal(file)) and journal.edits:
+        reason = "has corrections of its own"
+    else:
+        return
+    raise OutputExistsError(
+        f"{file} already exists and is out of date, but {reason}. Move or delete it, and run again."
+    )
 
 
 def _source_of(export: Export, nuclei: Nuclei, is_picture: bool) -> str:
