@@ -134,3 +134,10 @@ def test_annotations_keep_their_names_and_some_classes_leave_out(sample, tmp_pat
     assert (fold.name, fold.leaves_out, core.leaves_out) == ("Fold", True, False)
     area = read_area(tmp_path / name, ss.Slide.from_arrays(sample.image))
     assert area.equals(shapely.box(0, 0, 80, 50))
+
+
+def test_another_tools_outlines_are_measured_at_their_images_pixel_size(sample, tmp_path):
+    (path := tmp_path / "qupath.geojson").write_text(json.dumps([feature((10, 10, 30, 30))]))
+    nuclei = ss.open_labels(path, image=ss.Slide.from_arrays(sample.image, mpp=0.25))
+    assert (nuclei.mpp, nuclei.density > 0) == (0.25, True)
+    assert nuclei.table["area_um2"].item() == 25

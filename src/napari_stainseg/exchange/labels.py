@@ -251,6 +251,8 @@ def _open(
     nuclei, is_placed = _open_uncorrected(Path(path), frame, scan_origin, needs_frame)
     if journal := saved_journal(Path(path)):
         nuclei = _corrections(nuclei, journal, Path(path).absolute(), image).nuclei()
+    if image and nuclei.mpp is None and nuclei.known_rows is None:  # a stored table keeps its unit
+        nuclei = replace(nuclei, mpp=image.mpp)
     return nuclei.on(image) if image else nuclei, is_placed
 
 
