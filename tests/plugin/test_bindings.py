@@ -1,5 +1,7 @@
 """Layers and what they stand for, on napari's models alone, with no window."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from napari.components import ViewerModel
@@ -8,6 +10,7 @@ from PIL import Image as Picture
 
 import napari_stainseg as ss
 from napari_stainseg.nuclei import strokes
+from napari_stainseg.nuclei.classes import Classification
 from napari_stainseg.plugin.bridge import bindings
 from napari_stainseg.plugin.bridge.masks import current_nuclei
 from napari_stainseg.plugin.reader import read_layer
@@ -89,3 +92,43 @@ def test_an_exported_region_and_its_nuclei_open_in_the_same_place(sample, tmp_pa
     assert np.allclose([image.translate, nuclei.translate], (25, 50), atol=0.01)
     write_labels_layer(str(tmp_path / "b.tif"), *nuclei.as_layer_data_tuple()[:2])
     assert ss.open_labels(tmp_path / "b.tif").region == place
+
+
+def four_squares():
+    return np.kron(np.arange(1, 5).reshape(2, 2), np.pad(np.ones((24, 24), int), 4))
+
+
+def test_a_corrected_nucleus_keeps_the_users_class_and_not_the_models(tmp_path):
+    models = Classification.of(dict.fromkeys(range(1, 5), "epithelial"))
+    replace(ss.Nuclei.from_array(four_squares()), classification=models).save(tmp_path / "a.tif")
+    layer = opened(tmp_path / "a.tif")
+    bindings.nuclei_binding(layer).classified = Classification.of({1: "Tumor", 2: "Stroma"})
+    corrections = bindings.begin_correcting(layer).corrections
+    for stroke in ([(0, 16), (31, 16)], [(16, 0), (16, 13)], [(33, 16), (63, 16)]):
+        strokes.correct(corrections, "split", np.array(stroke, float), corrections.region)
+    bindings.show_result(layer)
+    counts = current_nuclei(layer).table["class"].value_counts().to_dict()
+    assert counts == {"Tumor": 3, "Stroma": 1, "epithelial": 3}
+
+
+@pytest.mark.parametrize("name", ["mask.tif", "mask.geojson"])
+def test_corrections_go_on_being_kept_after_a_mask_is_saved_over_its_own_file(tmp_path, name):
+    ss.write_labels(path := tmp_path / name, four_squares())
+    delete(layer := opened(path), 1)
+    current_nuclei(layer).save(path, overwrite=True)
+    delete(layer, 2)
+    assert bindings.result_of(layer).is_saved
+    assert list(ss.open_labels(path).table.index) == [3, 4]
+
+    ss.write_labels(path, four_squares().T, overwrite=True)
+    delete(layer, 3)
+    assert not bindings.result_of(layer).is_saved
+
+
+def test_another_readers_mask_is_saved_in_its_place_after_a_correction(tmp_path):
+    Picture.fromarray(four_squares().astype(np.uint8)).save(path := tmp_path / "mask.png")
+    placing = {"scale": (0.5, 0.5), "translate": (50, 100), "units": "micrometer"}
+    delete(layer := Labels(four_squares(), metadata=opened(path).metadata, **placing), 1)
+    write_labels_layer(str(tmp_path / "b.tif"), *layer.as_layer_data_tuple()[:2])
+    saved = ss.open_labels(tmp_path / "b.tif")
+    assert (saved.count, saved.mpp, saved.region) == (3, 0.5, ss.Region(100, 200, 164, 264))

@@ -4,6 +4,7 @@ napari picks a writer by suffix alone, so what is no mask or slide goes on to it
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,10 @@ def write_labels_layer(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     kind = bindings.NucleiBinding
     binding = bindings.binding_in(meta["metadata"], kind) or kind()
     nuclei = binding.nuclei(data)
-    nuclei = nuclei or binding.with_classes(Nuclei.from_array(finest, *_placing(finest, meta)))
+    if not (nuclei and binding.knows_its_place):
+        placed = Nuclei.from_array(finest, *_placing(finest, meta))
+        classification = (nuclei or binding.with_classes(placed)).classification
+        nuclei = replace(placed, classification=classification)
     nuclei.save(path, overwrite=overwrite)
     return [path]
 

@@ -1,11 +1,13 @@
 """Nuclei that a user has open: what is shown of them, and how edits to them are kept."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from napari_stainseg.core.errors import StainSegError
 from napari_stainseg.core.files import is_zarr
 from napari_stainseg.core.progress import Progress, silent
 from napari_stainseg.core.region import Region
@@ -39,6 +41,8 @@ class OpenResult:
     ) -> None:
         self.corrections, self.fingerprint, self.pyramid = corrections, fingerprint, pyramid
         self._turns_at_opening = len(corrections.journal.history)
+        self._file_stamp = _stamp_of(corrections.result.path)
+        self._has_lost_its_file = False
 
     @classmethod
     def of_slide(cls, found: Nuclei, slide: Slide) -> Self:
@@ -71,12 +75,31 @@ class OpenResult:
     @property
     def is_saved(self) -> bool:
         """Whether its corrections outlast it."""
-        return self.corrections.journal.path is not None
+        return self.corrections.journal.path is not None and not self._has_lost_its_file
 
     @property
     def is_edited(self) -> bool:
         """Whether anything was corrected or undone since it was opened."""
         return len(self.corrections.journal.history) != self._turns_at_opening
+
+    def follow_file(self) -> None:
+        """Go on in the file's new journal, if the nuclei have been saved over their own file.
+
+        A file's journal goes by its content, so what is added to the old one is never seen again.
+        If the file now holds other nuclei, the corrections are no longer `is_saved`.
+        """
+        path = self.found.path
+        if path is None or not self._file_stamp or _stamp_of(path) in (None, self._file_stamp):
+            return
+        self._file_stamp, self._has_lost_its_file = _stamp_of(path), True
+        with suppress(StainSegError):
+            anew = open_corrections(path, scan_origin=self.found.scan_origin)
+            if anew.journal.path == self.corrections.journal.path:
+                self._has_lost_its_file = False
+            elif self.pyramid is None and np.array_equal(
+                anew.nuclei().labels, self.corrections.nuclei().labels
+            ):
+                self.corrections, self._has_lost_its_file = anew, False
 
     def pixels(self) -> Any:
         """Return what to show: a new (H, W) array to paint on, or a list of lazy levels."""
@@ -101,6 +124,14 @@ class OpenResult:
             return None
         renamed = self.corrections.record(self.corrections.region, pixels, view)
         return None if self.corrections.journal.edits is edits else renamed
+
+
+def _stamp_of(path: Path | None) -> tuple[int, int, int] | None:
+    """Return what changes when a file is replaced; None for a store, which holds its journal."""
+    if path is None or not path.is_file():
+        return None
+    found = path.stat()
+    return found.st_ino, found.st_size, found.st_mtime_ns
 
 
 def follow_journals(results: Iterable[OpenResult]) -> list[OpenResult]:

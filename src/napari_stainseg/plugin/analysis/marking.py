@@ -129,6 +129,9 @@ class Marking(QWidget):
             mark.row = measured.frame.iloc[index]
         marks, known = list(self.marks), self.classifier
         self._show_marks(measured, rows)
+        result = bindings.result_of(measured.layer)
+        # Unmeasured nuclei keep their own classes, whose colors must not be given again.
+        taken = result.found.classes if result else {}
 
         def classify(progress: object) -> Any:
             classifier = known or learn_marks(marks, measured.frame, measured.features)
@@ -137,7 +140,8 @@ class Marking(QWidget):
             names = classifier.predict(measured.frame)
             for mark, index in rows:
                 names[index] = mark.name
-            shades = class_colors(names)
+            colors = class_colors(names, taken)
+            shades = {name: colors[name] for name in sorted(set(names))}
             rgba = np.array([(*shades[name], 255) for name in names]) / 255
             return classifier, names, shades, measured.colormap(rgba)
 

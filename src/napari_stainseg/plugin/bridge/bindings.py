@@ -16,6 +16,7 @@ from napari_stainseg.analysis.tissue_classes import TissueClassMap
 from napari_stainseg.core.errors import StainSegError
 from napari_stainseg.core.pixels import as_labels
 from napari_stainseg.core.region import Region
+from napari_stainseg.exchange.formats import holds_outlines
 from napari_stainseg.exchange.labels import open_corrections
 from napari_stainseg.exchange.masks import separated
 from napari_stainseg.nuclei.classes import UNCLASSIFIED, Classification
@@ -85,11 +86,22 @@ class NucleiBinding:
             return None
         return self.with_classes(self.result.as_painted(data))
 
+    @property
+    def knows_its_place(self) -> bool:
+        """Whether its result says where it lies. Of another tool's mask, only the layer does."""
+        if self.result is None:
+            return False
+        found = self.result.found
+        return found.provenance is not None or bool(found.path and holds_outlines(found.path))
+
     def with_classes(self, nuclei: Nuclei) -> Nuclei:
         """Give nuclei the classes that a classifier gave to this layer's."""
         if not self.classified:
             return nuclei
-        return replace(nuclei, classification=nuclei.classification.overlaid(self.classified))
+        # A corrected nucleus has a new id, and would otherwise fall back to the model's class.
+        given = self.classified
+        given = self.result.corrections.handed_on(given) if self.result else given
+        return replace(nuclei, classification=nuclei.classification.overlaid(given))
 
 
 @dataclass(frozen=True, repr=False)
@@ -259,6 +271,7 @@ def result_of(layer: Layer | None) -> OpenResult | None:
 def begin_correcting(layer: Labels) -> OpenResult:
     """Return a layer's result. Another reader's mask gets one, with the journal of its file."""
     if result := result_of(layer):
+        result.follow_file()
         return result
     binding = nuclei_binding(layer)
     labels = as_labels(np.array(layer.data))

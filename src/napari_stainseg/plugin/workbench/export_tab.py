@@ -147,7 +147,10 @@ class ExportTab(QWidget):
         session = self._session
         if tissue := bindings.binding_in(mask.metadata, bindings.TissueBinding):
             return tissue.as_painted(mask.data).save
-        if not bindings.is_result(mask):
+        needs_placing = (
+            session.image is not None and not bindings.nuclei_binding(mask).knows_its_place
+        )
+        if needs_placing or not bindings.is_result(mask):
             return masks.on_image(session, mask, session.require_image()).save
         nuclei = masks.current_nuclei(mask)
 
