@@ -37,41 +37,59 @@ oracle: .venv/installed .venv-radiomics/installed
 # The shipped models, rebuilt in checkpoints/. Each step resumes if it is killed.
 NUCLEI := $(DATA)/nuclei
 TEMPLATE := $(NUCLEI)/monuseg-train/images/TCGA-E2-A14V-01Z-00-DX1.png
-TRAIN := $(BIN)/stainseg train $(foreach set,monuseg-train tnbc,$(NUCLEI)/$(set)/images $(NUCLEI)/$(set)/labels) \
-	--table $(NUCLEI)/manifest.csv \
-	--credit 'MoNuSeg (Kumar et al. 2017, 2020) and TNBC (Naylor et al. 2019). CC BY-NC-SA 4.0. For research, not diagnosis.'
-FINISH := $(TRAIN) --from checkpoints/base.safetensors --thresholds nucleus=0.55,core=0.35,min_core_area=1
-MEMBER := $(FINISH) --steps 4000 --rate 0.004 --augment geometry,blood,artifacts,scanner
+TERMS := CC BY-NC-SA 4.0. For research, not diagnosis.
+TRAIN := $(BIN)/stainseg train src/napari_stainseg/training/shipped.toml --data $(DATA) \
+	--validations 1 \
+	--credit 'MoNuSeg, TNBC, NuInsSeg, CoNSeP, DSB 2018, MoNuSAC, PanNuke and unlabelled sets: see the model card. $(TERMS)'
+DISTIL := $(TRAIN) --teacher checkpoints/teacher.safetensors --thresholds nucleus=0.43,confidence=0.52
+MEMBER := $(DISTIL) --from checkpoints/default.safetensors --steps 1000 --rate 0.0015 \
+	--augment geometry,keratin,stain,blood,artifacts,scanner
 MEMBERS := default histogram reinhard khan macenko cyclegan
+TRAIN_PAPER := $(BIN)/stainseg train $(foreach set,monuseg-train tnbc,$(NUCLEI)/$(set)/images $(NUCLEI)/$(set)/labels) \
+	--table $(NUCLEI)/manifest.csv \
+	--credit 'MoNuSeg (Kumar et al. 2017, 2020) and TNBC (Naylor et al. 2019). $(TERMS)'
 
-models: $(patsubst %,checkpoints/%.safetensors,default ensemble unet3 cnn3 darc)
+models: $(patsubst %,checkpoints/%.safetensors,default accurate ensemble unet3 cnn3 darc)
 
 SIZE.unet3 := --widths 16,32,64,128 --steps 5000
 SIZE.cnn3 := --widths 16,32,32,96 --network-option dropout=0 --steps 3000
 SIZE.darc-base := --widths 16,16,32,64,64 --steps 3500
 $(patsubst %,checkpoints/%.safetensors,unet3 cnn3 darc-base): checkpoints/%.safetensors: | .venv/installed
-	$(TRAIN) --architecture $(*:-base=) $(SIZE.$*) --augment geometry,stain,artifacts,scanner --out $@
+	$(TRAIN_PAPER) --architecture $(*:-base=) $(SIZE.$*) --augment geometry,stain,artifacts,scanner --out $@
 
 checkpoints/darc.safetensors: | checkpoints/darc-base.safetensors
-	$(TRAIN) --from $| --steps 5000 --rate 0.003 --seed 1 --augment geometry,stain,scanner --out $@
+	$(TRAIN_PAPER) --from $| --steps 5000 --rate 0.003 --seed 1 --augment geometry,stain,scanner --out $@
 
+# Larger crops and fixed batch norms come last, so that it ends as it will be used.
+checkpoints/accurate-base.safetensors: | .venv/installed
+	$(TRAIN) --architecture convnext --steps 5750 --cooldown 0.3 --settling 0 --out $@
+
+checkpoints/accurate.safetensors: | checkpoints/accurate-base.safetensors
+	$(TRAIN) --from $| --teacher none --steps 4100 --rate 0.0014 --crop 128 --batch 4 \
+		--settling 0.6 --seed 1 --thresholds nucleus=0.43,confidence=0.45 --out $@
+
+# The teacher is `accurate`, averaged with its mirror image.
+checkpoints/teacher.safetensors: checkpoints/accurate.safetensors
+	$(BIN)/stainseg assemble $< $< --out $@
+
+# It learns from labels alone, so it can be trained beside the teacher.
 checkpoints/base.safetensors: | .venv/installed
-	$(TRAIN) --augment geometry,stain,artifacts,scanner --out $@
+	$(TRAIN) --steps 15000 --rate 0.005 --cooldown 0 --settling 0 --out $@
 
-checkpoints/default.safetensors: | checkpoints/base.safetensors
-	$(FINISH) --steps 3500 --rate 0.002 --seed 1 --out $@
+checkpoints/default.safetensors: | checkpoints/base.safetensors checkpoints/teacher.safetensors
+	$(DISTIL) --from checkpoints/base.safetensors --steps 10400 --rate 0.004 --crop 128 --seed 4 --out $@
 
 checkpoints/many-labs-gan.safetensors: | .venv/installed
 	$(BIN)/stainseg train-cyclegan $(NUCLEI)/monuseg-train/images $(NUCLEI)/tnbc/images --reference $(TEMPLATE) --out $@
 
-checkpoints/cyclegan.safetensors: checkpoints/many-labs-gan.safetensors | checkpoints/base.safetensors
+checkpoints/cyclegan.safetensors: checkpoints/many-labs-gan.safetensors | checkpoints/default.safetensors
 	$(MEMBER) --seed 6 --normalizer cyclegan --option model=$< --out $@
 
 SEED.histogram := 2
 SEED.reinhard := 3
 SEED.khan := 4
 SEED.macenko := 5
-$(patsubst %,checkpoints/%.safetensors,histogram reinhard khan macenko): checkpoints/%.safetensors: | checkpoints/base.safetensors
+$(patsubst %,checkpoints/%.safetensors,histogram reinhard khan macenko): checkpoints/%.safetensors: | checkpoints/default.safetensors
 	$(MEMBER) --seed $(SEED.$*) --normalizer $* --out $@
 
 checkpoints/ensemble.safetensors: $(MEMBERS:%=checkpoints/%.safetensors)

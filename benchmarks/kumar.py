@@ -22,7 +22,8 @@ def run(data: Path) -> None:
     (FOLDER / "split.csv").write_text("\n".join(["image,mpp,role", *lines]))
     first, final = FOLDER / "first.safetensors", FOLDER / "final.safetensors"
     stages = {
-        first: {"steps": 12000, "augmentations": ["geometry", "stain", "artifacts", "scanner"]},
+        first: {"steps": 12000, "augmentations": ["geometry", "stain", "artifacts", "scanner"]}
+        | {"architecture": "nucleus-net"},
         final: {"steps": 1750, "rate": 2e-3, "start_from": first},
     }
     for out, settings in stages.items():

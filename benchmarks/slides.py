@@ -35,7 +35,7 @@ def _sameness(images, folder: Path):
         ss.open_slide(_square(folder / "small.tif", images, 3072)),
         ss.Region(701, 333, 2500, 2900),
     )
-    for model in ("default", "ensemble"):
+    for model in ("default", "accurate", "ensemble"):
 
         def segmented(where=None, workers=None, model=model, **settings):
             out = folder / "same.zarr"

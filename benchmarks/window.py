@@ -129,7 +129,12 @@ def _day(slide: Path):
     tab = bench.segment
     timed("The model loads", None, lambda: bench.go_to(tab), rounds=1)
     timed("A click to outlines, 1024 px", 0.4, tab.button.click, before=pan)
-    timed("The same, 3240 px", None, tab.button.click, before=lambda: pan(3240), rounds=3)
+    slider = tab.detection.sensitivity
+    timed("The sensitivity to new outlines", 0.2, lambda: slider.setValue(120 - slider.value()))
+    tab.detection.reset.click()
+    timed(
+        "A click to outlines, 3240 px", None, tab.button.click, before=lambda: pan(3240), rounds=3
+    )
     analysis = window.dock("Analysis").features
     for side in (1024, 3240):
         pan(side)

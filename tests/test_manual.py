@@ -11,6 +11,7 @@ from typer.main import get_command
 import napari_stainseg as ss
 from napari_stainseg.cli.main import app
 from napari_stainseg.study.config import Study
+from napari_stainseg.training.sets import read_sets
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,5 +48,9 @@ def test_the_commands_in_the_manual_are_accepted(tmp_path):
     assert len(lines) > 15
     for name, *words in (shlex.split(line, comments=True) for line in lines):
         get_command(app).commands[name].make_context(name, words)
-    (tmp_path / "ours.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.S)[1])
-    assert len(Study.load(tmp_path / "ours.toml").compare) == 2
+    for name, example in zip(
+        ("study", "sets"), re.findall(r"```toml\n(.*?)```", text, re.S), strict=True
+    ):
+        (tmp_path / f"{name}.toml").write_text(example)
+    assert len(Study.load(tmp_path / "study.toml").compare) == 2
+    assert [each.share for each in read_sets(tmp_path / "sets.toml")] == [3, 1, 1]

@@ -41,6 +41,8 @@ from .study.running import run_study as run_study
 from .training.cyclegan import run_cyclegan as run_cyclegan
 from .training.cyclegan import train_cyclegan as train_cyclegan
 from .training.nuclei import train as train
+from .training.nuclei import train_on_sets as train_on_sets
+from .training.sets import TrainingSet as TrainingSet
 from .version import __version__ as __version__
 from .workflows.batch import run as run
 from .workflows.classifying import classify as classify

@@ -185,3 +185,13 @@ def test_train_assemble_and_segment_with_details(stainseg, sample, tmp_path):
     assert stainseg(line)[0] == 0
     assert ss.metrics.dice(sample.labels, ss.read_labels("d/member-macenko.tif")) > 0.8
     assert np.asarray(Image.open("d/disagreement.tif")).any()
+
+
+def test_sensitivity_and_sizes_reach_the_mask_and_its_record(stainseg, sample):
+    line = "segment tile.png --mpp 0.25 --sensitivity 0.8 --min-area 25 --max-area 50 -o some.tif"
+    assert stainseg(line)[0] == 0
+    nuclei = ss.open_labels("some.tif", image="tile.png")
+    assert 0 < nuclei.count < sample.labels.max()
+    assert nuclei.table["area_um2"].between(25, 50).all()
+    assert set(nuclei.table["class"]) <= {"epithelial", "immune", "stromal"}
+    assert nuclei.provenance.recipe["sensitivity"] == 0.8

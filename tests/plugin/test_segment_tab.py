@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter
 import napari_stainseg as ss
 from napari_stainseg.plugin.bridge.bindings import result_of
 from napari_stainseg.plugin.bridge.layers import visible_region
-from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
+from napari_stainseg.segmentation.networks.voting_net import VotingNet
 
 
 def shown_dice(user):
@@ -117,7 +117,7 @@ def test_truth_from_a_file_or_another_reader_is_laid_over_the_image(user, sample
 @pytest.mark.parametrize("action", ["pan", "cancel", "delete the image", "close the dock", "fail"])
 def test_what_happens_during_a_job(user, monkeypatch, action):
     image, _ = user.open_sample()
-    tab, gate, forward = user.bench.segment, threading.Event(), NucleusNet.forward
+    tab, gate, forward = user.bench.segment, threading.Event(), VotingNet.forward
     user.go_to(tab)
 
     def slow(*arguments):
@@ -126,7 +126,7 @@ def test_what_happens_during_a_job(user, monkeypatch, action):
             raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
         return forward(*arguments)
 
-    monkeypatch.setattr(NucleusNet, "forward", slow)
+    monkeypatch.setattr(VotingNet, "forward", slow)
     user.click(tab.button, wait=False)
     row = user.bench.status.rows[tab.job]
     user.qtbot.waitUntil(row.isVisible)
@@ -235,3 +235,28 @@ def test_missed_and_extra_nuclei_are_shown(user, sample):
     assert np.array_equal(errors == 2, found == 5)
     assert np.argwhere(errors == 1).tolist() == [list(free)]
     assert f"AJI {ss.metrics.aji(truth, found):.3f}" in readout.others.text()
+
+
+def test_sensitivity_and_sizes_act_on_the_kept_maps(user, sample, monkeypatch):
+    faded = (240 + (sample.image - 240.0) * np.linspace(1, 0, 512)[:, None] ** 2).astype(np.uint8)
+    user.viewer.add_image(faded, scale=(0.25, 0.25), units="um")
+    user.see_everything()
+    tab, layer = user.bench.segment, user.segment()
+    own, expected = layer.data.copy(), ss.segment(faded, 0.25, sensitivity=0.95, max_area=40)
+    tab.live.setChecked(True)
+    user.wait()
+    monkeypatch.setattr(VotingNet, "forward", None)
+
+    tab.detection.sensitivity.setValue(95)
+    tab.detection.max_area.setValue(40)
+    user.wait()
+    assert same_nuclei(layer.data, expected)
+    assert not same_nuclei(own, expected)
+    assert tab.readout.count.text().startswith(f"{expected.max()} nuclei")
+    assert result_of(layer).found.provenance.recipe["sensitivity"] == 0.95
+
+    tab.detection.min_area.setValue(80)
+    assert "is above the most" in user.message
+    assert tab.detection.min_area.value() == 0
+    user.click(tab.detection.reset)
+    assert same_nuclei(layer.data, own)

@@ -5,6 +5,7 @@ from torch.nn.functional import instance_norm, pad
 
 import napari_stainseg as ss
 from napari_stainseg.segmentation.networks import darc, darc_layers
+from napari_stainseg.segmentation.networks.base import Targets
 from napari_stainseg.segmentation.networks.registry import build_network
 
 
@@ -53,9 +54,10 @@ def test_instance_norm_and_its_gradient_equal_torchs():
 def test_every_darc_variant_learns(variant):
     network, image = build_network("darc", widths=(8, 8), variant=variant), noise(2, 3, 32, 32)
     optimizer, losses = torch.optim.Adam(network.parameters(), 0.02), []
+    targets = Targets((image > 128).float(), *[None] * 6)
     for _ in range(25):
         optimizer.zero_grad()
-        (loss := network.loss(image, (image > 128).float())).backward()
+        (loss := network.loss(image, targets)).backward()
         optimizer.step()
         losses.append(loss.item())
     assert losses[-1] < 0.75 * losses[0]

@@ -3,24 +3,21 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import grey_levels_apart
+from helpers import grey_levels_apart, same_nuclei
 from PIL import Image
 from safetensors.torch import save_file
 
 import napari_stainseg as ss
 from napari_stainseg.segmentation.catalog import model_path
 from napari_stainseg.segmentation.model import Model
-from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
-from napari_stainseg.training.augmentation import AUGMENTATIONS, DEFAULT_AUGMENTATIONS, Cropper
+from napari_stainseg.segmentation.networks.voting_net import VotingNet
 from napari_stainseg.training.calibration import choose_thresholds
 from napari_stainseg.training.datasets import find_labelled, split
 from napari_stainseg.training.distillation import distill
 from napari_stainseg.training.examples import Example
 from napari_stainseg.training.gan_networks import Discriminator, Generator
-from napari_stainseg.training.negatives import NEGATIVES
-from napari_stainseg.training.targets import target_maps
 
-QUICK = {"mpp": 0.25, "batch": 4, "crop": 64, "device": "cpu"}
+QUICK = {"mpp": 0.25, "batch": 4, "crop": 48, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -40,39 +37,6 @@ def kill_at(fraction):
             raise KeyboardInterrupt
 
     return progress
-
-
-def test_touching_nuclei_get_a_boundary_and_separate_peaks():
-    labels = np.zeros((21, 40), np.int32)
-    labels[3:18, 3:18], labels[3:18, 18:33] = 1, 2
-    nucleus, boundary, distance = target_maps(labels)[10].T
-    assert nucleus[3:33].all()
-    assert np.flatnonzero(boundary[8:28]).tolist() == [8, 9, 10, 11]
-    assert np.flatnonzero(distance == 255).tolist() == [10, 25]
-
-
-@pytest.mark.parametrize("names", [(), DEFAULT_AUGMENTATIONS, tuple(AUGMENTATIONS)])
-def test_crops_keep_their_targets_on_the_nuclei(sample, names):
-    rng, targets, cropper = np.random.default_rng(0), target_maps(sample.labels), Cropper(names)
-    contrasts = []
-    for _ in range(20):
-        image, maps = cropper(sample.image, targets, 128, rng)
-        inside = maps[..., 0] > 127
-        if inside.sum() > 200:
-            contrasts.append(image[~inside, 0].mean() - image[inside, 0].mean())
-    assert np.median(contrasts) > 50
-
-
-@pytest.mark.parametrize("kind", NEGATIVES)
-def test_what_a_negative_covers_is_no_nucleus(kind):
-    image, targets = (
-        np.full((128, 128, 3), (0, 0, 250), np.uint8),
-        np.full((128, 128, 3), 255, "u1"),
-    )
-    crops = [NEGATIVES[kind](image, targets, np.random.default_rng(seed)) for seed in range(6)]
-    painted, left = np.array(crops)[..., 0].swapaxes(0, 1)
-    assert (left[painted > 150] < 128).mean() > 0.99
-    assert (left[painted == 0] > 240).mean() > 0.99
 
 
 @pytest.mark.parametrize(
@@ -114,15 +78,15 @@ def test_a_table_gives_roles_and_test_images_are_left_out(tmp_path, table):
 
 def test_training_learns_and_a_killed_run_resumes_to_the_same_model(folders, tmp_path):
     unbroken, killed = tmp_path / "unbroken.safetensors", tmp_path / "killed.safetensors"
-    trained = ss.train(*folders, unbroken, steps=144, **QUICK)
+    trained = ss.train(*folders, unbroken, steps=60, **QUICK)
     with pytest.raises(KeyboardInterrupt):
-        ss.train(*folders, killed, steps=144, progress=kill_at(0.6), **QUICK)
+        ss.train(*folders, killed, steps=60, progress=kill_at(0.6), **QUICK)
     assert not killed.exists()
     with pytest.raises(ss.FileError, match="other images or settings"):
-        ss.train(*folders, killed, steps=145, **QUICK)
+        ss.train(*folders, killed, steps=61, **QUICK)
     reported = []
-    ss.train(*folders, killed, steps=144, progress=reported.append, **QUICK)
-    assert not [done for done in reported if 0.011 < done < 0.5]
+    ss.train(*folders, killed, steps=60, progress=reported.append, **QUICK)
+    assert not [done for done in reported if 0.021 < done < 0.5]
     assert killed.read_bytes() == unbroken.read_bytes()
     assert {path.suffix for path in tmp_path.iterdir()} == {".safetensors", ".png"}
 
@@ -147,7 +111,7 @@ def test_a_fine_tuned_model_keeps_its_normalizer_and_joins_an_ensemble(folders, 
     )
     (member,) = ss.load_model(out).spec.members
     assert member.normalization.reference == reference
-    assert member.provenance["started_from"]["training_images"] == 56
+    assert member.provenance["started_from"]["training_images"] > 800
 
     result = ss.Recipe(model=out, segment_on="normalized").segment(sample.image, mpp=0.25)
     assert result.transform == ss.fit(sample.image, reference, "reinhard")
@@ -161,7 +125,7 @@ def test_a_fine_tuned_model_keeps_its_normalizer_and_joins_an_ensemble(folders, 
 
 
 def test_training_shrinks_its_batch_when_memory_runs_out(folders, tmp_path, monkeypatch):
-    forward, sizes = NucleusNet.forward, []
+    forward, sizes = VotingNet.forward, []
 
     def cramped(network, batch):
         if len(batch) > 2:
@@ -169,7 +133,7 @@ def test_training_shrinks_its_batch_when_memory_runs_out(folders, tmp_path, monk
         sizes.extend([len(batch)] * network.training)
         return forward(network, batch)
 
-    monkeypatch.setattr(NucleusNet, "forward", cramped)
+    monkeypatch.setattr(VotingNet, "forward", cramped)
     ss.train(*folders, tmp_path / "m.safetensors", steps=3, **QUICK)
     assert sizes == [2] * 6
 
@@ -182,6 +146,7 @@ def test_training_shrinks_its_batch_when_memory_runs_out(folders, tmp_path, monk
         ({"augmentations": ["magic"]}, "no augmentation 'magic'"),
         ({"normalizer": "cyclegan"}, "train-cyclegan"),
         ({"start_from": "ensemble"}, "single model"),
+        ({"widths": (16, 32, 64)}, "four widths"),
         ({"crop": 50}, "multiple of 16"),
         ({"epochs": 3}, "no option 'epochs'"),
     ],
@@ -257,17 +222,16 @@ def test_labels_of_a_part_teach_only_that_part_at_the_files_own_scale(sample, tm
     Image.fromarray(sample.image).save(tmp_path / "images/a.png", dpi=(50800, 50800))
     part = ss.Region(100, 200, 300, 350)
     ss.write_labels(tmp_path / "labels/a.geojson", sample.labels[part.slices], region=part)
-    image, labels, mpp = vars(
-        find_labelled(tmp_path / "images", tmp_path / "labels", None, 0.25)[0].read()
-    ).values()
-    assert np.array_equal(image, sample.image[part.slices])
-    assert np.array_equal(labels, sample.labels[part.slices])
-    assert mpp == pytest.approx(0.5)
+    example = find_labelled(tmp_path / "images", tmp_path / "labels", None, 0.25)[0].read()
+    assert np.array_equal(example.image, sample.image[part.slices])
+    assert same_nuclei(example.labels, sample.labels[part.slices])
+    assert example.mpp == pytest.approx(0.5)
 
 
 def test_few_images_move_the_thresholds_less_than_many_like_them(sample):
     image, model = sample.image[:200, :200], ss.load_model()
-    model = Model(model.spec.replace(thresholds={"nucleus": 0.7, "core": 0.35}), model.networks)
-    liked = Example(image, ss.segment(image, 0.25, threshold=0.4), 0.25)
+    model = Model(model.spec.replace(thresholds={"nucleus": 0.7}), model.networks)
+    loose = Model(model.spec.replace(thresholds={"nucleus": 0.3}), model.networks)
+    liked = Example(image, ss.segment(image, 0.25, loose), 0.25)
     one, many = (choose_thresholds(model, [liked] * n, "cpu").nucleus for n in (1, 20))
-    assert many == 0.4 < one
+    assert many == 0.3 < one

@@ -52,14 +52,15 @@ def test_a_custom_model_goes_by_relative_path_and_hash(sample, tmp_path):
 
 def test_a_normalized_region_is_seen_through_the_whole_slides_fit(sample):
     recipe = ss.Recipe(method="reinhard", segment_on="normalized")
-    region = ss.Region(100, 150, 300, 400)
-    result = recipe.segment(sample.image, region, mpp=0.25)
-    assert result.transform == ss.fit(sample.image, method="reinhard")
-    expected = ss.segment(result.transform(sample.image), 0.25)[region.slices]
+    # At the model's own resolution, since a finer image is shrunk before it is recolored.
+    image, region = sample.image[::2, ::2].copy(), ss.Region(50, 75, 150, 200)
+    result = recipe.segment(image, region, mpp=0.5)
+    assert result.transform == ss.fit(image, method="reinhard")
+    expected = ss.segment(result.transform(image), 0.5)[region.slices]
     assert ss.metrics.pq(expected, result.labels) > 0.995
 
-    local = recipe.replace(sampling=ss.Sampling(scope="region")).fit(sample.image, region)
-    assert local == ss.fit(sample.image[region.slices], method="reinhard")
+    local = recipe.replace(sampling=ss.Sampling(scope="region")).fit(image, region)
+    assert local == ss.fit(image[region.slices], method="reinhard")
 
 
 def test_a_region_of_a_huge_slide_records_its_place_and_recipe(
@@ -67,7 +68,8 @@ def test_a_region_of_a_huge_slide_records_its_place_and_recipe(
 ):
     recipe = ss.Recipe()
     region = ss.Region(ISLAND.top + 500, ISLAND.left + 500, ISLAND.top + 900, ISLAND.left + 1000)
-    result = recipe.segment(huge_slide, region)
+    # With the stains given, not even the slide's color sample is read.
+    result = recipe.segment(huge_slide, region, stains="H&E")
     assert set(tiles_read) == {0}
     assert len(tiles_read) <= 9
     assert ss.metrics.dice(island.labels[region.within(ISLAND)], result.labels) > 0.9

@@ -25,7 +25,11 @@ def segment(
     ],
     mpp: shared.Mpp = None,
     model: shared.ModelName = "default",
+    sensitivity: shared.Sensitivity = None,
+    min_area: shared.MinArea = None,
+    max_area: shared.MaxArea = None,
     threshold: shared.Threshold = "model",
+    decoder: shared.Decoder = "model",
     region: shared.Area = None,
     stains: shared.Stains = None,
     corrections: shared.ApplyCorrections = True,
@@ -47,7 +51,9 @@ def segment(
 
     area = shared.parse_area(region)
     check_not_an_input(out, source, *([area] if isinstance(area, Path) else []))
-    slide, recipe = open_slide(source), Recipe(model=model, threshold=threshold)
+    knobs = shared.given(sensitivity=sensitivity, min_area=min_area, max_area=max_area)
+    recipe = Recipe(model=model, threshold=threshold, decoder=decoder, **knobs)
+    slide = open_slide(source)
     journal = saved_slide_journal(slide) if corrections else None
     check_labels_path(out, overwrite=overwrite, journal=journal)
     settings: Any = {"mpp": mpp, "stains": stains, "device": device, "chunk": chunk}
@@ -103,7 +109,11 @@ def evaluate(
     ] = None,
     mpp: shared.Mpp = None,
     model: shared.ModelName = "default",
+    sensitivity: shared.Sensitivity = None,
+    min_area: shared.MinArea = None,
+    max_area: shared.MaxArea = None,
     threshold: shared.Threshold = "model",
+    decoder: shared.Decoder = "model",
     device: shared.Device = "auto",
     out: Annotated[Path | None, Option("--out", "-o", help="Also write the table as CSV.")] = None,
     overwrite: shared.Overwrite = False,
@@ -122,9 +132,9 @@ def evaluate(
         score = partial(evaluation.evaluate_mask)
     elif images and not prediction:
         pairs = pair_files(truth, images, SLIDE_SUFFIXES)
-        run_model = partial(
-            Recipe(model=model, threshold=threshold).segment, mpp=mpp, device=device
-        )
+        knobs = shared.given(sensitivity=sensitivity, min_area=min_area, max_area=max_area)
+        recipe = Recipe(model=model, threshold=threshold, decoder=decoder, **knobs)
+        run_model = partial(recipe.segment, mpp=mpp, device=device)
         score = partial(evaluation.evaluate_model, segment=run_model)
     else:
         raise OptionError("Give either PREDICTION, masks to score, or --images to segment.")

@@ -63,12 +63,23 @@ Stains = Annotated[
 ApplyCorrections = Annotated[
     bool, Option(help="Apply the corrections that were made to a slide in the window.")
 ]
-ModelName = Annotated[str, Option(help="default, ensemble, unet3, cnn3, darc, or a file.")]
+ModelName = Annotated[
+    str, Option(help="default, accurate, ensemble, unet3, cnn3, darc, or a file.")
+]
+Sensitivity = Annotated[
+    float | None,
+    Option(help="From 0 to 1. Higher finds fainter nuclei.", show_default="0.5, the model's own"),
+]
+MinArea = Annotated[float | None, Option(help="Leave out smaller nuclei, in square microns.")]
+MaxArea = Annotated[float | None, Option(help="Leave out larger nuclei, in square microns.")]
 Threshold = Annotated[
+    str, Option(help="The least probability inside an outline: the model's own, otsu, or a number.")
+]
+Decoder = Annotated[
     str,
     Option(
-        help="The least probability in a nucleus: the model's own, otsu, or a number. Or a rule: "
-        "watershed, Pontalba's argmax, or Kumar's growing."
+        help="How nuclei are told apart: the model's own way, voting, watershed, Pontalba's "
+        "argmax, or Kumar's growing."
     ),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

@@ -1,5 +1,6 @@
 """`stainseg train`, `train-cyclegan`, `assemble` and `study`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,8 @@ def train(
         list[Path],
         Argument(
             metavar="IMAGES LABELS ...",
-            help="A folder of images, then one of masks or annotation files; repeat for more.",
+            help="A folder of images, then one of masks or annotation files; repeat for more. "
+            "Or one .toml file that lists sets, with their shares and kinds of labels.",
         ),
     ],
     out: _Out,
@@ -30,9 +32,14 @@ def train(
         Option(help="A CSV of image, and any of patient, mpp and role (train or validation)."),
     ] = None,
     validation: Annotated[float, Option(help="The share of patients to validate on.")] = 0.2,
-    architecture: Annotated[str, Option(help="nucleus-net, unet3, cnn3 or darc.")] = "nucleus-net",
+    data: Annotated[
+        Path | None, Option(help="Where a .toml file's paths start.", show_default="its folder")
+    ] = None,
+    architecture: Annotated[
+        str, Option(help="voting-net, convnext, nucleus-net, unet3, cnn3 or darc.")
+    ] = "voting-net",
     widths: Annotated[
-        str | None, Option(help="The layers' widths, comma-separated.", show_default="the paper's")
+        str | None, Option(help="The layers' widths, comma-separated.", show_default="its own")
     ] = None,
     network_options: Annotated[
         list[str] | None,
@@ -40,6 +47,9 @@ def train(
     ] = None,
     start_from: Annotated[
         str | None, Option("--from", help="A model to fine-tune: default, or a file.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(help="A model to distil, which also labels what is unlabelled; or none.")
     ] = None,
     normalizer: Annotated[
         str | None, Option(help="The method that the model sees every image through.")
@@ -49,19 +59,31 @@ def train(
     augment: Annotated[
         str | None,
         Option(
-            help="Comma-separated: geometry, stain, blood, artifacts, tone, scanner (the default "
-            "set), hed, hsv, barycenter; or none."
+            help="Comma-separated: geometry, ihc, keratin, stain, blood, artifacts, tone, scanner "
+            "(the default set), hed, hsv, barycenter; or none."
         ),
     ] = None,
     steps: Annotated[int | None, Option(show_default="24000, or 1000 to fine-tune")] = None,
     rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    cooldown: Annotated[
+        float | None,
+        Option(help="The share of steps in which the rate falls.", show_default="0.95"),
+    ] = None,
+    settling: Annotated[
+        float | None, Option(help="The last share of steps, in which batch norms are fixed.")
+    ] = None,
+    validations: Annotated[
+        int | None,
+        Option(help="How often the model is scored; the best is kept.", show_default="12"),
+    ] = None,
     batch: _Batch = None,
     crop: _Crop = None,
     seed: int = 0,
     thresholds: Annotated[
         str | None,
         Option(
-            help="Store these, as in nucleus=0.5,core=0.4.", show_default="chosen by validation"
+            help="Store these, as in nucleus=0.5,confidence=0.6.",
+            show_default="chosen by validation",
         ),
     ] = None,
     credit: Annotated[str, Option(help="Whose data it is, stored in the model.")] = "",
@@ -69,27 +91,31 @@ def train(
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Train a nuclei model. Run again after a kill, it goes on where it was."""
+    from napari_stainseg.segmentation.model import load_model
     from napari_stainseg.training import nuclei
 
-    if len(folders) % 2:
+    if len(folders) == 1 and folders[0].suffix.lower() == ".toml":
+        if mpp or table:
+            raise OptionError(f"Give mpp and table in {folders[0]}, for all sets or for each.")
+        run = partial(nuclei.train_on_sets, folders[0], out, data=data)
+    elif len(folders) % 2:
         raise OptionError("Give folders in pairs: IMAGES, then their LABELS.")
+    else:
+        run = partial(nuclei.train, folders[::2], folders[1::2], out, mpp=mpp, table=table)
     given = shared.given(steps=steps, rate=rate, batch=batch, crop=crop, seed=seed)
+    given |= shared.given(cooldown=cooldown, settling=settling, validations=validations)
     if augment is not None:
         names = (name.strip().lower() for name in augment.split(","))
         given["augmentations"] = [name for name in names if name not in ("", "none")]
     print(f"The loss is plotted in {out.with_suffix('.loss.png')} as training goes on.")
     with progress_bar("Training") as progress:
-        trained = nuclei.train(
-            folders[::2],
-            folders[1::2],
-            out,
-            mpp=mpp,
-            table=table,
+        trained = run(
             validation=validation,
             architecture=architecture,
             widths=widths.split(",") if widths else None,
             network_options=shared.parse_options(network_options),
             start_from=start_from,
+            teacher=teacher,
             normalizer=normalizer,
             normalizer_options=shared.parse_options(options),
             reference=shared.make_reference(references, None),
@@ -102,7 +128,10 @@ def train(
         )
     print(f"Trained on {len(trained.training)} images, and validated on:")
     print(*(f"  {path.name}" for path in trained.validation), sep="\n")
-    print(f"Their mean of AJI and PQ is {trained.score:.3f}.\nWrote {out}")
+    print(f"Their mean of AJI and PQ is {trained.score:.3f}.")
+    if classes := load_model(out).classes:
+        print(f"The model holds the names of its classes: {', '.join(classes)}")
+    print(f"Wrote {out}")
 
 
 def train_cyclegan(

@@ -97,6 +97,8 @@ class Nuclei:
         `disagreement`, where 255 is a split down the middle.
     members : dict of (H, W) int32
         With the maps, the labels that each member of an ensemble gives alone.
+    decode_again
+        With the maps, what finds the nuclei in them again with other settings: see `redetect`.
     path
         The file that they were read from or written to.
     """
@@ -116,6 +118,7 @@ class Nuclei:
     known_tissue: TissueMap | None = field(default=None, repr=False)
     maps: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False)
     members: dict[str, Labels] = field(default_factory=dict, repr=False)
+    decode_again: Callable[[Any], Nuclei] | None = field(default=None, repr=False)
     path: Path | None = field(default=None, repr=False)
 
     @classmethod

@@ -1,18 +1,13 @@
-"""Naming models and their thresholds, without loading torch."""
+"""Naming models, without loading torch."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, get_args
 
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.files import PathLike, reading
 from napari_stainseg.core.weights import MAX_WEIGHTS_BYTES
 
-SHIPPED_MODELS = ("default", "ensemble", "unet3", "cnn3", "darc")
-
-Rule = Literal["model", "otsu", "watershed", "argmax", "growing"]
-Threshold = Rule | float
+SHIPPED_MODELS = ("default", "accurate", "ensemble", "unet3", "cnn3", "darc")
 
 
 def model_path(model: PathLike) -> Path:
@@ -39,16 +34,3 @@ def check_model_path(path: PathLike) -> None:
     """Refuse a name for a new model that would not be recognized as one."""
     if Path(path).suffix.lower() != ".safetensors":
         raise OptionError(f"{path}: end a model's name with .safetensors.")
-
-
-def checked_threshold(given: Any) -> Threshold:
-    """Return a `Rule` or a probability, which may be given as text."""
-    name: Any = str(given).lower()
-    if name in get_args(Rule):
-        return name
-    with suppress(ValueError):
-        if 0 < float(name) < 1:
-            return float(name)
-    raise OptionError(
-        f"'{given}' is not a threshold. Give {', '.join(get_args(Rule))} or a number from 0 to 1."
-    )

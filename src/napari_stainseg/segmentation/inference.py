@@ -15,30 +15,40 @@ from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
 from napari_stainseg.segmentation.devices import is_out_of_memory
-from napari_stainseg.segmentation.networks.base import MAPS, Network
+from napari_stainseg.segmentation.networks.base import Network
+from napari_stainseg.segmentation.outputs import OFFSETS
 
-_CPU_WINDOW, _GPU_WINDOW, _MIN_WINDOW = 1536, 4096, 64
+_CPU_WINDOW_MICRONS, _GPU_WINDOW_MICRONS = 384, 1024
+_MIN_WINDOW = 64
 
 Head = Callable[[torch.Tensor], torch.Tensor]
-"""Maps (N, 3, H, W) RGB to three planes in 0..1, as `Network.maps` does."""
+"""Maps (N, 3, H, W) RGB to planes in 0..1, as `Network.maps` does."""
 
 
 class Member(NamedTuple):
-    """A network on its device, with the colors and the mirror that it sees the slide through."""
+    """A network on its device, the colors and mirror that it sees through, and what it is asked."""
 
     network: Network
     transform: ColorTransform | None
     mirror: tuple[int, ...]
+    outputs: tuple[str, ...]
 
     @torch.inference_mode()
     def predict(self, images: Rgb, head: Head | None = None) -> torch.Tensor:
-        """Map (N, H, W, 3) pixels to (N, 3, H, W) uint8 on the device."""
+        """Map (N, H, W, 3) pixels to the (N, C, H, W) uint8 `outputs`, on the device."""
         weight = next(self.network.parameters())
         pixels = self.transform.recolor(images) if self.transform else images
         # Bytes cross to the device and back; (N, H, W, 3) already is the channels-last layout.
         batch = torch.tensor(pixels, device=weight.device).permute(0, 3, 1, 2)
         maps = (head or self.network.maps)(self._mirrored(batch).to(weight.dtype))
         levels = maps.mul_(255).round_().to(torch.uint8, memory_format=torch.contiguous_format)
+        if head:
+            return self._mirrored(levels)
+        if self.outputs != self.network.outputs:
+            levels = levels[:, [self.network.outputs.index(name) for name in self.outputs]]
+        for axis, name in enumerate(OFFSETS, start=2):
+            if axis in self.mirror and name in self.outputs:  # a mirror turns offsets round
+                levels[:, self.outputs.index(name)].bitwise_not_()
         return self._mirrored(levels)
 
     def _mirrored(self, batch: torch.Tensor) -> torch.Tensor:
@@ -63,7 +73,7 @@ def predict_maps(
     keep_members: bool,
     progress: Progress,
 ) -> NDArray[np.uint8]:
-    """Return a region's (N, 3, H, W) `MAPS`, 0..255: the members' mean, then any that are kept.
+    """Return a region's (N, C, H, W) outputs, 0..255: the members' mean, then any that are kept.
 
     Each window starts on the networks' stride and carries their whole halo, so the maps equal
     those of one pass over the slide, except in an outer `halo_given` pixels that the caller does
@@ -71,11 +81,13 @@ def predict_maps(
     """
     device = next(members[0].network.parameters()).device
     networks = [member.network for member in members]
-    window = window or (_GPU_WINDOW if device.type == "cuda" else _CPU_WINDOW)
+    microns = _GPU_WINDOW_MICRONS if device.type == "cuda" else _CPU_WINDOW_MICRONS
+    window = window or round(microns / networks[0].mpp)
     window = min(window, *(each.max_window for each in networks))
     stride, halo = math.lcm(*(each.stride for each in networks)), max(n.halo for n in networks)
     context = (region.grown(max(halo - halo_given, 0)) & source.bounds).snapped(stride)
-    maps = np.empty((1 + keep_members * len(members), len(MAPS), *region.shape), np.uint8)
+    kept_members = len(members) if keep_members else 0
+    maps = np.empty((1 + kept_members, len(members[0].outputs), *region.shape), np.uint8)
     waiting, done = [region.snapped(stride)], 0
     while waiting:
         progress(done / region.area)

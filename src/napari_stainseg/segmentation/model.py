@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.core.files import PathLike, reading
@@ -15,12 +15,16 @@ from napari_stainseg.core.records import Document, Record
 from napari_stainseg.core.weights import read_weights, under, write_weights
 from napari_stainseg.normalization.normalization import Normalization
 from napari_stainseg.segmentation.catalog import check_model_path, model_path
+from napari_stainseg.segmentation.decoders.base import Thresholds
+from napari_stainseg.segmentation.decoding import Decoding
+from napari_stainseg.segmentation.detection import DecoderName
 from napari_stainseg.segmentation.devices import fastest_dtype
-from napari_stainseg.segmentation.instances import Thresholds
 from napari_stainseg.segmentation.networks.base import Network
+from napari_stainseg.segmentation.networks.finer import OnFinerGrid
 from napari_stainseg.segmentation.networks.registry import build_network
 
-MAX_MEMBERS = 64
+MAX_MEMBERS, MAX_CLASSES = 64, 32
+_LARGE_MATRIX, _SCALE = 30_000, ".scale"
 _MIRRORS = ((), (2,), (3,), (2, 3))
 
 
@@ -31,13 +35,18 @@ class MemberSpec(Record):
     architecture: str
     widths: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(min_length=2, max_length=7)
     options: dict[str, str | float] = Field(default_factory=dict, description="The network's")
+    classes: tuple[str, ...] = Field((), max_length=MAX_CLASSES)
+    classifies_dab: bool = Field(False, description="Whether it has learnt classes on DAB slides")
     normalization: Normalization | None = None
     mirror: tuple[Literal[2, 3], ...] = Field((), description="Axes of (N, C, H, W) to flip")
     provenance: dict[str, Any] = Field(default_factory=dict)
 
     def build(self, seed: int = 0) -> Network:
         """Return the network, with initial weights."""
-        return build_network(self.architecture, seed, widths=self.widths, **self.options)
+        settings: dict[str, Any] = {"classes": self.classes} if self.classes else {}
+        return build_network(
+            self.architecture, seed, widths=self.widths, **settings, **self.options
+        )
 
 
 class ModelSpec(Document):
@@ -45,10 +54,21 @@ class ModelSpec(Document):
 
     kind: ClassVar[str] = "a napari-stainseg model"
     format: Literal["napari-stainseg-model"] = "napari-stainseg-model"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     mpp: float = Field(ge=0.1, le=2, description="The resolution at which the networks work")
+    decoder: DecoderName = "watershed"
     thresholds: Thresholds = Thresholds()
     members: tuple[MemberSpec, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 keeps its decoder among the thresholds."""
+        if fields.get("version") != 1:
+            return fields
+        thresholds = dict(fields.get("thresholds", {}))
+        decoder = thresholds.pop("rule", "watershed")
+        return fields | {"version": 2, "decoder": decoder, "thresholds": thresholds}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +86,48 @@ class Model:
         """Whether it applies a normalizer of its own, and so must get the original pixels."""
         return any(member.normalization for member in self.spec.members)
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the planes that all its networks predict."""
+        first, *others = (network.outputs for network in self.networks)
+        return tuple(name for name in first if all(name in each for each in others))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes that it gives nuclei: none, unless all its networks know the same."""
+        first, *others = (network.classes for network in self.networks)
+        return first if all(set(each) == set(first) for each in others) else ()
+
+    @property
+    def classifies_dab(self) -> bool:
+        """Whether its classes hold on a DAB slide, and not only on H&E."""
+        return all(member.classifies_dab for member in self.spec.members)
+
+    @property
+    def credit(self) -> str:
+        """Whose data it has learnt from, and under which license."""
+        credits = (member.provenance.get("credit") for member in self.spec.members)
+        return " ".join(dict.fromkeys(filter(None, credits)))
+
+    @property
+    def decoding(self) -> Decoding:
+        """Its own way from outputs to nuclei."""
+        return Decoding(self.spec.decoder, self.spec.thresholds)
+
     def prepared_for(self, device: torch.device) -> list[Network]:
         """Return the networks folded, channels last, at the device's fastest precision."""
         if device not in self._prepared:
             self._prepared[device] = [
-                network.folded().to(  # type: ignore[call-overload]
+                self._on_own_grid(network.folded()).to(  # type: ignore[call-overload]
                     device, fastest_dtype(device), memory_format=torch.channels_last
                 )
                 for network in self.networks
             ]
         return self._prepared[device]
+
+    def _on_own_grid(self, network: Network) -> Network:
+        factor = round(network.mpp / self.spec.mpp)
+        return OnFinerGrid(network, factor) if factor > 1 else network
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file."""
@@ -83,24 +135,56 @@ class Model:
         tensors = {
             f"{index}.{name}": tensor
             for index, network in enumerate(self.networks)
-            for name, tensor in stored_state(network).items()
+            for name, tensor in stored_state(network, in_bytes=network.stored_in_bytes).items()
         }
         write_weights(path, self.spec, tensors, overwrite=overwrite)
 
 
-def stored_state(network: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Return a network's state for a file. Convolutions lose nothing in half precision."""
-    state = network.state_dict()
-    return {name: (each.half() if each.ndim == 4 else each).cpu() for name, each in state.items()}
+def stored_state(network: torch.nn.Module, *, in_bytes: bool = False) -> dict[str, torch.Tensor]:
+    """Return a network's state for a file. Convolutions lose nothing in half precision.
+
+    With `in_bytes`, large matrices are stored as 8-bit integers with a scale for each row.
+    """
+    stored = {}
+    for name, tensor in network.state_dict().items():
+        tensor = tensor.cpu()
+        if in_bytes and tensor.ndim > 1 and tensor.numel() >= _LARGE_MATRIX:
+            largest = tensor.abs().amax(tuple(range(1, tensor.ndim)), keepdim=True)
+            stored[name + _SCALE] = scale = largest.clamp_min(1e-12) / 127
+            stored[name] = (tensor / scale).round().to(torch.int8)
+        else:
+            stored[name] = tensor.half() if tensor.ndim == 4 else tensor
+    return stored
 
 
 def restore_state(network: torch.nn.Module, arrays: Mapping[str, Any]) -> None:
-    """Load numpy arrays into a network."""
-    network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    """Load what `stored_state` gave, as numpy arrays, into a network."""
+    state = {name: torch.tensor(array) for name, array in arrays.items()}
+    for name in [name for name in state if name + _SCALE in state]:
+        state[name] = state[name] * state.pop(name + _SCALE)
+    network.load_state_dict(state)
 
 
 def load_model(model: PathLike | Model = "default") -> Model:
-    """Load a shipped model by name, or a model file. It is read once while it is unchanged."""
+    """Load a shipped model by name, or a model file. It is read once while it is unchanged.
+
+    Parameters
+    ----------
+    model
+        `default`, `accurate`, `ensemble`, `unet3`, `cnn3`, `darc`, or a `.safetensors` file.
+
+    Returns
+    -------
+    Model
+        With its `outputs`, `classes` and `credit`, and its resolution as `spec.mpp`.
+
+    Raises
+    ------
+    OptionError
+        If no shipped model has that name.
+    FileError
+        If the file is missing, damaged, or not one of our models.
+    """
     if isinstance(model, Model):
         return model
     with reading(model_path(model), ModelSpec.kind) as file:
@@ -122,11 +206,27 @@ def assemble(models: Sequence[PathLike | Model]) -> Model:
     """Join models into an ensemble, which averages their probabilities. `save` writes it.
 
     Members see the image mirrored in turn, which makes their errors more independent.
-    The thresholds are the mean of the models' own.
+    The thresholds are the mean of the models' own. It works at the finest of their resolutions,
+    and by the watershed unless all share a decoder.
+
+    Parameters
+    ----------
+    models
+        Names, files or loaded models. One that is given twice is averaged with its mirror image.
+
+    Returns
+    -------
+    Model
+        It gives classes only if all the models know the same ones.
+
+    Raises
+    ------
+    OptionError, FileError
+        If there are no models, or one cannot be loaded.
     """
     parts = [load_model(model) for model in models]
-    if len({part.spec.mpp for part in parts}) != 1:
-        raise OptionError("An ensemble needs models, all trained at the same resolution.")
+    if not parts:
+        raise OptionError("An ensemble needs models. Give at least one.")
     members, names = [], []
     for index, member in enumerate(member for part in parts for member in part.spec.members):
         names.append(member.name.partition(" ")[0])
@@ -134,8 +234,12 @@ def assemble(models: Sequence[PathLike | Model]) -> Model:
         name = names[-1] + f" {repeats}" * (repeats > 1)
         members.append(member.replace(name=name, mirror=_MIRRORS[index % len(_MIRRORS)]))
     own = [dict(part.spec.thresholds) for part in parts]
-    rules = {each.pop("rule") for each in own}
+    decoders = {part.spec.decoder for part in parts}
     thresholds = {name: sum(each[name] for each in own) / len(own) for name in own[0]}
-    thresholds["rule"] = rules.pop() if len(rules) == 1 else "watershed"
-    spec = ModelSpec(mpp=parts[0].spec.mpp, thresholds=thresholds, members=members)
+    spec = ModelSpec(
+        mpp=min(part.spec.mpp for part in parts),
+        decoder=decoders.pop() if len(decoders) == 1 else "watershed",
+        thresholds=thresholds,
+        members=members,
+    )
     return Model(spec, tuple(network for part in parts for network in part.networks))

@@ -1,9 +1,10 @@
 """Pixels to nuclei: the one path that serves an array, the visible tile and a slide's region."""
 
 from collections.abc import Callable
-from fractions import Fraction
+from dataclasses import replace
 from typing import Any
 
+from napari_stainseg.color.stains import StainSet
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.core.errors import (
     OptionError,
@@ -15,18 +16,20 @@ from napari_stainseg.core.pixels import Labels
 from napari_stainseg.core.progress import Progress, portion, silent
 from napari_stainseg.core.region import Region, square_mm
 from napari_stainseg.nuclei.nuclei import Nuclei
-from napari_stainseg.segmentation.catalog import Threshold, checked_threshold
+from napari_stainseg.segmentation.detection import Detection, Threshold
 from napari_stainseg.segmentation.grid import model_zoom
 from napari_stainseg.segmentation.model import Model, load_model
 from napari_stainseg.segmentation.segmenter import Segmenter
 from napari_stainseg.slides.opening import as_slide
+from napari_stainseg.slides.sampling import stains_of
 from napari_stainseg.slides.slide import Slide, checked_mpp
 
 MAX_REGION_PIXELS = 256_000_000
-"""The most that one call segments, on the finer of the slide's grid and the model's."""
+"""The most that one call segments, counted at 0.25 µm a pixel or the slide's finer own."""
 
 COARSEST_MPP = 2.0
 _MIN_CHUNK = 64
+_LIMITS_MPP = 0.25
 
 
 def segment(
@@ -35,10 +38,14 @@ def segment(
     model: PathLike | Model = "default",
     device: str = "auto",
     *,
+    sensitivity: float = 0.5,
+    min_area: float | None = None,
+    max_area: float | None = None,
     threshold: Threshold = "model",
+    decoder: str = "model",
     chunk: int | None = None,
 ) -> Labels:
-    """Find the nuclei in an image, and return (H, W) int32 labels, 0 for background.
+    """Find the nuclei in an image. For their types and their table, use `Recipe.segment`.
 
     Parameters
     ----------
@@ -47,17 +54,46 @@ def segment(
     mpp
         Microns per pixel. It may be left out only where the file records it.
     model
-        `default`, `ensemble`, or a model file.
+        `default`, `accurate`, `ensemble`, or a model file.
     device
         `auto` (CUDA, else Apple's MPS, else the CPU), `cpu`, `mps`, `cuda` or `cuda:N`.
+    sensitivity
+        From 0 to 1. Higher finds fainter nuclei; 0.5 is the model's own.
+    min_area, max_area
+        The range of nuclear areas to keep, in square microns.
     threshold
-        The least probability inside a nucleus: the `model`'s own, `otsu`'s for this slide,
+        The least probability inside an outline: the `model`'s own, `otsu`'s for this slide,
         or a number.
+    decoder
+        How nuclei are told apart: the `model`'s own way, `voting`, `watershed`, Pontalba's
+        `argmax`, or Kumar's `growing`.
     chunk
         The side, in pixels, of what the network sees at once. It sets memory, not the result.
+
+    Returns
+    -------
+    (H, W) int32
+        Ids from 1; 0 is background.
+
+    Raises
+    ------
+    PixelSizeError
+        If the pixel size is unknown, or too coarse.
+    OptionError
+        If a setting is out of its range, or there is no such model or device.
+    TooLargeError
+        If the image does not fit in memory. Use `Recipe.plan`.
     """
+    detection = Detection(
+        sensitivity=sensitivity,
+        min_area=min_area,
+        max_area=max_area,
+        threshold=threshold,
+        decoder=decoder,
+    )
     settings: Any = {"mpp": mpp, "model": model, "device": device, "chunk": chunk}
-    return segment_region(as_slide(image), threshold=threshold, **settings).labels
+    found = segment_region(as_slide(image), detection=detection, with_classes=False, **settings)
+    return found.labels
 
 
 def segment_region(
@@ -67,7 +103,9 @@ def segment_region(
     mpp: float | None = None,
     model: PathLike | Model = "default",
     device: str = "auto",
-    threshold: Threshold = "model",
+    detection: Detection | None = None,
+    stains: StainSet | None = None,
+    with_classes: bool = True,
     chunk: int | None = None,
     fit: Callable[[], ColorTransform] | None = None,
     keep_maps: bool = False,
@@ -77,21 +115,18 @@ def segment_region(
     """Segment a region as it would be within the whole slide, reading the margin that takes.
 
     `fit` gives the transform to look through. It is called once all else has been checked,
-    and not for a model that has a normalizer of its own.
+    and not for a model that has a normalizer of its own. `stains` overrule what the slide shows.
     """
     region = slide.clip(region)
-    mpp, threshold, chunk = (
-        pixel_size(slide, mpp),
-        checked_threshold(threshold),
-        checked_chunk(chunk),
-    )
-    zoom = model_zoom(mpp, load_model(model).spec.mpp)
-    _check_area(region, mpp, zoom, max_pixels)
+    mpp, chunk, loaded = pixel_size(slide, mpp), checked_chunk(chunk), load_model(model)
+    zoom = model_zoom(mpp, loaded.spec.mpp)
+    _check_area(region, mpp, max_pixels)
     segmenter = Segmenter.fit(
         slide,
         mpp,
         model,
-        threshold=threshold,
+        detection=detection,
+        stains=stains_of(slide, stains) if with_classes and loaded.classes else None,
         fit=fit,
         device=device,
         window=chunk and int(chunk * zoom),
@@ -102,6 +137,25 @@ def segment_region(
     )
     progress(1.0)
     return result
+
+
+def redetect(nuclei: Nuclei, detection: Detection) -> Nuclei:
+    """Find a result's nuclei again with other settings, from its kept maps, without the model.
+
+    Raises
+    ------
+    OptionError
+        If the result was not made with `keep_maps`.
+    """
+    if nuclei.decode_again is None or nuclei.provenance is None:
+        raise OptionError("This result has not kept its maps. Segment again, with keep_maps.")
+    recipe = nuclei.provenance.recipe and nuclei.provenance.recipe | detection.detection_fields()
+    return replace(
+        nuclei.decode_again(detection),
+        provenance=nuclei.provenance.replace(recipe=recipe),
+        maps=nuclei.maps,
+        decode_again=nuclei.decode_again,
+    )
 
 
 def checked_chunk(chunk: int | None) -> int | None:
@@ -128,8 +182,8 @@ def pixel_size(slide: Slide, given: float | None) -> float:
     return mpp
 
 
-def _check_area(region: Region, mpp: float, zoom: Fraction, max_pixels: int) -> None:
-    limit = max_pixels / max(float(zoom), 1) ** 2
+def _check_area(region: Region, mpp: float, max_pixels: int) -> None:
+    limit = max_pixels / max(float(model_zoom(mpp, _LIMITS_MPP)), 1) ** 2
     if region.area > limit:
         raise RegionTooLargeError(
             f"This area ({square_mm(region.area, mpp):,.1f} mm²) is too large to segment at the "

@@ -10,36 +10,26 @@ from typing import Self
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_stainseg.color.staining import staining
+from napari_stainseg.color.stains import H_DAB, StainSet
 from napari_stainseg.color.transform import ColorTransform
 from napari_stainseg.core.files import PathLike
-from napari_stainseg.core.pixels import Labels
 from napari_stainseg.core.progress import Progress, portion, silent, track
 from napari_stainseg.core.region import Region
-from napari_stainseg.nuclei.classes import UNCLASSIFIED, Classification
 from napari_stainseg.nuclei.nuclei import Nuclei
-from napari_stainseg.segmentation.catalog import Threshold
+from napari_stainseg.segmentation.decoding import Decoding, Instances, Prediction
+from napari_stainseg.segmentation.detection import Detection
 from napari_stainseg.segmentation.devices import choose_device
-from napari_stainseg.segmentation.grid import model_zoom, nearest, resample
+from napari_stainseg.segmentation.grid import model_zoom, resample
 from napari_stainseg.segmentation.inference import Member, Source, in_fixed_windows, predict_maps
-from napari_stainseg.segmentation.instances import (
-    Thresholds,
-    find_cores,
-    grow_cores,
-    heights,
-)
 from napari_stainseg.segmentation.model import Model, load_model
-from napari_stainseg.segmentation.networks.base import MAPS
-from napari_stainseg.segmentation.networks.darc import Darc
+from napari_stainseg.segmentation.outputs import MAPS, Map
 from napari_stainseg.slides.sampling import read_patches, sample_colors
 from napari_stainseg.slides.slide import Slide
 
-Maps = NDArray[np.uint8]
-
-NUCLEUS_MARGIN = 64
-"""Model pixels around a region that are segmented too, so that a cut nucleus keeps its shape."""
+MARGIN_MICRONS = 16
+"""What is segmented around a region too, so that a nucleus which it cuts keeps its shape."""
 _OTSU_PATCHES = 16
 _OTSU_RANGE = (0.25, 0.75)
 """Otsu's method would split even the faint noise of a slide with no nuclei."""
@@ -51,10 +41,14 @@ class Segmenter:
 
     Attributes
     ----------
-    zoom
-        Model pixels per slide pixel.
+    mpp, zoom
+        The slide's microns per pixel, and model pixels per slide pixel.
+    decoding
+        How the maps become nuclei.
     transforms
         What each member sees the slide through, by name. One that sits out is absent.
+    classes
+        Those of the model's classes that it can tell on this slide.
     device, window
         Where the networks run, and the most model pixels a side that they see at once.
     """
@@ -62,8 +56,9 @@ class Segmenter:
     model: PathLike | Model
     mpp: float
     zoom: Fraction
-    thresholds: Thresholds
+    decoding: Decoding
     transforms: dict[str, ColorTransform | None]
+    classes: tuple[str, ...] = ()
     device: str = "auto"
     window: int | None = None
 
@@ -74,30 +69,27 @@ class Segmenter:
         mpp: float,
         model: PathLike | Model,
         *,
-        threshold: Threshold,
-        fit: Callable[[], ColorTransform] | None,
+        detection: Detection | None = None,
+        stains: StainSet | None = None,
+        fit: Callable[[], ColorTransform] | None = None,
         device: str,
         window: int | None = None,
         progress: Progress = silent,
     ) -> Self:
-        """Fit the normalizers, and any Otsu threshold. `fit` serves a model with no normalizer."""
+        """Fit the normalizers, and any Otsu threshold.
+
+        Nuclei get classes only if the slide's `stains` are given, and the model has learnt its
+        classes on such a slide. `fit` serves a model that has no normalizer.
+        """
         loaded = load_model(model)
         choose_device(device)
         outer = fit() if fit and not loaded.normalizes else None
         transforms = _member_transforms(loaded, slide, outer, portion(progress, 0, 0.5))
         zoom = model_zoom(mpp, loaded.spec.mpp)
-        fitted = cls(model, mpp, zoom, loaded.spec.thresholds, transforms, device, window)
-        if threshold == "otsu":
-            if (key := (loaded, zoom, outer)) not in slide.profile.thresholds:
-                found = fitted._otsu_threshold(slide, portion(progress, 0.5, 1))
-                slide.profile.thresholds[key] = found
-            threshold = slide.profile.thresholds[key]
-        if threshold == "model":
-            return fitted
-        # A probability is a matter of the watershed alone.
-        is_rule = isinstance(threshold, str)
-        chosen = {"rule": threshold} if is_rule else {"rule": "watershed", "nucleus": threshold}
-        return dataclasses.replace(fitted, thresholds=fitted.thresholds.replace(**chosen))
+        is_typed = stains is not None and (stains.title != H_DAB.title or loaded.classifies_dab)
+        classes = loaded.classes if is_typed else ()
+        fitted = cls(model, mpp, zoom, loaded.decoding, transforms, classes, device, window)
+        return fitted._detecting(slide, detection or Detection(), portion(progress, 0.5, 1))
 
     @property
     def transform(self) -> ColorTransform | None:
@@ -105,65 +97,100 @@ class Segmenter:
         first, *others = self.transforms.values()
         return first if all(each is first for each in others) else None
 
+    def model_pixels(self, microns: float) -> int:
+        """Return how many of the model's pixels a length has."""
+        return round(microns / load_model(self.model).spec.mpp)
+
+    def predict(self, slide: Slide, region: Region) -> Prediction:
+        """Return the model's maps of a region and its margin."""
+        return self._predict(slide, self._with_margin(slide, region, MARGIN_MICRONS))[0]
+
     def segment(
         self, slide: Slide, region: Region, *, keep_maps: bool = False, progress: Progress = silent
     ) -> Nuclei:
         """Segment a region as it would be within the whole slide, reading the margin that takes."""
-        held = region.scaled(self.zoom).grown(NUCLEUS_MARGIN) & slide.bounds.scaled(self.zoom)
+        held = self._with_margin(slide, region, MARGIN_MICRONS)
         keep_members = keep_maps and len(self.transforms) > 1
-        mean, *each = self._predict(slide, held, keep_members, progress=portion(progress, 0, 0.9))
-        kept = dict(zip(MAPS, mean, strict=True)) if keep_maps else {}
-        kept |= self._recolored(slide, held) if keep_maps else {}
-        if each:
+        predictions = self._predict(slide, held, keep_members, progress=portion(progress, 0, 0.9))
+        nuclei = self._decode(slide, region, predictions)
+        if not keep_maps:
+            return nuclei
+
+        mean, *members = predictions
+        kept = {name: mean.maps[name] for name in MAPS} | self._recolored(slide, held)
+        if members:
             # The deviation of probabilities is at most a half, which becomes 255.
-            deviation = np.std([maps[0] for maps in each], axis=0, dtype=np.float32)
+            deviation = np.std([each.maps["nucleus"] for each in members], 0, np.float32)
             kept["disagreement"] = np.rint(2 * deviation).astype(np.uint8)
-
-        def nuclei(maps: Maps) -> Nuclei:
-            return Nuclei.found_in(slide, region, self.mpp, *self._nuclei(slide, maps, held))
-
         return dataclasses.replace(
-            nuclei(mean).with_provenance(transform=self.transform),
-            maps={name: self._on_slide(values, held, region) for name, values in kept.items()},
-            members=dict(
-                zip(self.transforms, (nuclei(maps).labels for maps in each), strict=False)
-            ),
+            nuclei,
+            maps={name: mean.on_slide(plane, region) for name, plane in kept.items()},
+            decode_again=partial(self._decode_again, slide, region, predictions),
         )
 
-    def segment_around(
-        self, slide: Slide, region: Region, margin: int
-    ) -> tuple[Labels, Region, Classification]:
-        """Return the labels of a region and a margin of model pixels, their box and their classes.
+    def segment_around(self, slide: Slide, region: Region, margin: float) -> Instances:
+        """Return the nuclei of a region and of a margin around it, in microns.
 
         The margin counts toward the networks' halo, so its outer part is slightly less exact.
         """
-        held = region.scaled(self.zoom).grown(margin) & slide.bounds.scaled(self.zoom)
-        return self._nuclei(slide, self._predict(slide, held, halo_given=NUCLEUS_MARGIN)[0], held)
+        held = self._with_margin(slide, region, margin)
+        (mean,) = self._predict(slide, held, halo_given=self.model_pixels(MARGIN_MICRONS))
+        return mean.decode(self.decoding)
+
+    def _detecting(self, slide: Slide, detection: Detection, progress: Progress = silent) -> Self:
+        otsu = partial(self._otsu_threshold, slide, progress)
+        decoding = load_model(self.model).decoding.changed(detection, otsu)
+        return dataclasses.replace(self, decoding=decoding)
+
+    def _decode(self, slide: Slide, region: Region, predictions: list[Prediction]) -> Nuclei:
+        """Return the nuclei of the first prediction, with those of the others as its members."""
+        found = [each.decode(self.decoding) for each in predictions]
+        nuclei, *members = (
+            Nuclei.found_in(slide, region, self.mpp, each.labels, each.box, each.classification)
+            for each in found
+        )
+        labels = dict(zip(self.transforms, (each.labels for each in members), strict=False))
+        return dataclasses.replace(nuclei, members=labels).with_provenance(transform=self.transform)
+
+    def _decode_again(
+        self, slide: Slide, region: Region, predictions: list[Prediction], detection: Detection
+    ) -> Nuclei:
+        return self._detecting(slide, detection)._decode(slide, region, predictions)
+
+    def _with_margin(self, slide: Slide, region: Region, microns: float) -> Region:
+        """Return a region of the slide, grown, in the model's pixels."""
+        grown = region.scaled(self.zoom).grown(self.model_pixels(microns))
+        return grown & slide.bounds.scaled(self.zoom)
 
     def _predict(
         self,
         slide: Slide,
-        box: Region,
+        held: Region,
         keep_members: bool = False,
         *,
         halo_given: int = 0,
         progress: Progress = silent,
-    ) -> Maps:
-        return predict_maps(
-            self._members(),
+    ) -> list[Prediction]:
+        """Return the members' mean for a box of the model's pixels, then any that are kept."""
+        members = self._members()
+        stacks = predict_maps(
+            members,
             self._source(slide),
-            box,
+            held,
             halo_given=halo_given,
             window=self.window,
             keep_members=keep_members,
             progress=progress,
         )
+        named = (dict(zip(members[0].outputs, planes, strict=True)) for planes in stacks)
+        place = held, self.zoom, self.mpp, slide.bounds
+        return [Prediction(maps, *place, self.classes) for maps in named]
 
     def _members(self) -> list[Member]:
         model = load_model(self.model)
         networks = model.prepared_for(choose_device(self.device))
         return [
-            Member(network, self.transforms[spec.name], spec.mirror)
+            Member(network, self.transforms[spec.name], spec.mirror, model.outputs)
             for spec, network in zip(model.spec.members, networks, strict=True)
             if spec.name in self.transforms
         ]
@@ -172,38 +199,26 @@ class Segmenter:
         read = partial(resample, slide.read, slide.bounds, self.zoom)
         return Source(read, slide.bounds.scaled(self.zoom))
 
-    def _recolored(self, slide: Slide, box: Region) -> dict[str, Maps]:
-        """Return what DARC's re-coloring makes of a box, if a member has one."""
+    def _recolored(self, slide: Slide, box: Region) -> dict[str, Map]:
+        """Return a box as a network has recolored it, if any member does so."""
         for member in self._members():
-            if isinstance(darc := member.network, Darc) and darc.recoloring:
-                planes = in_fixed_windows(member, self._source(slide), box, darc.recolored_picture)
+            if picture := member.network.picture():
+                planes = in_fixed_windows(member, self._source(slide), box, picture)
                 return {"recolored": np.asarray(planes[0].permute(1, 2, 0).cpu())}
         return {}
 
-    def _on_slide(self, values: Maps, held: Region, wanted: Region) -> Maps:
-        return resample(lambda part: values[part.within(held)], held, 1 / self.zoom, wanted)
-
-    def _nuclei(
-        self, slide: Slide, maps: Maps, held: Region
-    ) -> tuple[Labels, Region, Classification]:
-        """Tell nuclei apart at the model's resolution, and outline them at the slide's."""
-        relief = heights(maps[1], maps[2])
-        around = held.scaled(1 / self.zoom) & slide.bounds
-        model_mpp = float(self.mpp / self.zoom)
-        cores, nucleus = find_cores(maps[0], maps[1], relief, self.thresholds, model_mpp)
-        nucleus, relief = (self._on_slide(values, held, around) for values in (nucleus, relief))
-        cores = nearest(cores, held, 1 / self.zoom, around)
-        return grow_cores(cores, nucleus, relief, self.thresholds, self.mpp), around, UNCLASSIFIED
-
     def _otsu_threshold(self, slide: Slide, progress: Progress) -> float:
         """Split the probabilities of patches from all over the slide, so that no view matters."""
-        boxes = list(islice(read_patches(slide).pixels, _OTSU_PATCHES))
-        seen = [
-            self._predict(slide, box.scaled(self.zoom))[0, 0].ravel()
-            for box in track(boxes, progress)
-        ]
-        level, _ = cv2.threshold(np.concatenate(seen)[None], 0, 255, cv2.THRESH_OTSU)
-        return float(np.clip((level + 0.5) / 255, *_OTSU_RANGE))
+        known, key = slide.profile.thresholds, (load_model(self.model), self.zoom, self.transform)
+        if key not in known:
+            boxes = list(islice(read_patches(slide).pixels, _OTSU_PATCHES))
+            seen = [
+                self._predict(slide, box.scaled(self.zoom))[0].maps["nucleus"].ravel()
+                for box in track(boxes, progress)
+            ]
+            level, _ = cv2.threshold(np.concatenate(seen)[None], 0, 255, cv2.THRESH_OTSU)
+            known[key] = float(np.clip((level + 0.5) / 255, *_OTSU_RANGE))
+        return known[key]
 
 
 def _member_transforms(

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from napari_stainseg import metrics
 from napari_stainseg.core.errors import OptionError, StainError
 from napari_stainseg.core.progress import Progress
-from napari_stainseg.segmentation.catalog import SHIPPED_MODELS, Threshold, model_hash
+from napari_stainseg.segmentation.catalog import SHIPPED_MODELS, model_hash
 from napari_stainseg.segmentation.model import assemble
-from napari_stainseg.study.config import NONE, Arm, Budget, Experiment
+from napari_stainseg.study.config import NONE, Arm, Budget, Experiment, Rule
 from napari_stainseg.study.folder import StudyFolder
 from napari_stainseg.training.cyclegan import train_cyclegan
 from napari_stainseg.training.examples import Example
-from napari_stainseg.training.nuclei import Plan, train_on
+from napari_stainseg.training.nuclei import train_on
+from napari_stainseg.training.plan import Plan
 from napari_stainseg.workflows.recipe import Recipe
 
 ENSEMBLE, CONTROL = "ensemble", "control ensemble"
@@ -101,7 +102,7 @@ def normalizer_options(space: StudyFolder, method: str, progress: Progress) -> d
     return {"model": out}
 
 
-def _entrant(space: StudyFolder, arm: Arm, threshold: Threshold, progress: Progress) -> Entrant:
+def _entrant(space: StudyFolder, arm: Arm, threshold: Rule, progress: Progress) -> Entrant:
     options = normalizer_options(space, arm.normalizer, progress) | arm.normalizer_options
     if arm.model:
         seen: Any = {"method": arm.normalizer, "options": options, "segment_on": "normalized"}
@@ -152,9 +153,7 @@ def _model_of(space: StudyFolder, arm: Arm) -> str | Path:
     return str(arm.model) if arm.model in SHIPPED_MODELS else space.root / str(arm.model)
 
 
-def _ensemble(
-    space: StudyFolder, name: str, members: list[Entrant], threshold: Threshold
-) -> Entrant:
+def _ensemble(space: StudyFolder, name: str, members: list[Entrant], threshold: Rule) -> Entrant:
     files = [Path(each.recipe.model) for each in members]
     if not (out := space.folder / f"{space.key('ensemble', images=files)}.safetensors").exists():
         assemble(files).save(out)

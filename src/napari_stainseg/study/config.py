@@ -10,7 +10,7 @@ from napari_stainseg.core.errors import FileError, OptionError
 from napari_stainseg.core.files import PathLike, reading
 from napari_stainseg.core.records import Record
 from napari_stainseg.normalization.registry import method_name
-from napari_stainseg.segmentation.catalog import Threshold, checked_threshold
+from napari_stainseg.segmentation.detection import Detection
 from napari_stainseg.segmentation.networks.registry import ARCHITECTURES
 
 SHIPPED_STUDIES = ("pontalba", "nadeem", "chen", "hoffman")
@@ -21,13 +21,20 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
+def _checked_rule(given: Any) -> Any:
+    Detection(threshold=given)
+    return given
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Method = Annotated[
     str, BeforeValidator(lambda name: NONE if str(name).lower() == NONE else method_name(name))
 ]
-Rule = Annotated[Threshold, BeforeValidator(checked_threshold)]
+Rule = Annotated[str | float, BeforeValidator(_checked_rule)]
+"""A threshold, or the name of a decoder."""
 
 _QUICK_WIDTHS = {
+    "voting-net": (16, 32, 48, 64),
     "nucleus-net": (16, 32, 48, 64),
     "unet3": (8, 16, 32),
     "cnn3": (8, 16, 16, 32),

@@ -3,6 +3,7 @@
 A model here sees one window at a time, so windows are padded and not whole images.
 """
 
+from fractions import Fraction
 from typing import Any
 
 import cv2
@@ -11,9 +12,9 @@ import numpy as np
 from napari_stainseg import metrics
 from napari_stainseg.core.pixels import Rgb
 from napari_stainseg.core.region import Region
+from napari_stainseg.segmentation.decoding import Prediction
 from napari_stainseg.segmentation.devices import choose_device
 from napari_stainseg.segmentation.inference import Member
-from napari_stainseg.segmentation.instances import find_cores, grow_cores, heights
 from napari_stainseg.segmentation.model import load_model
 from napari_stainseg.slides.slide import Slide
 from napari_stainseg.study.arms import Entrant
@@ -41,26 +42,24 @@ def padding_scores(space: StudyFolder, entrant: Entrant, test_set: str) -> dict[
 def _score(space: StudyFolder, entrant: Entrant, example: Any, side: int) -> metrics.NucleiScores:
     model = load_model(entrant.recipe.model)
     network, mpp = model.prepared_for(choose_device(space.device))[0], model.spec.mpp
-    image, targets = example.at_resolution(mpp)
+    resampled = example.resampled(mpp)
+    image, nuclei = resampled.image, (resampled.labels > 0).view(np.uint8)
     normalization = model.spec.members[0].normalization
-    member = Member(
-        network, normalization.fit(Slide.from_arrays(image)) if normalization else None, ()
-    )
+    transform = normalization.fit(Slide.from_arrays(image)) if normalization else None
+    member = Member(network, transform, (), model.outputs)
     rim, whole = (side - _TILE) // 2, Region.covering(image.shape)
     mirrored = (rim, rim + _TILE), (rim, rim + _TILE), (0, 0)
-    padded = np.pad(_without_nuclei(image, targets[..., 0]), mirrored, "symmetric")
+    padded = np.pad(_without_nuclei(image, nuclei), mirrored, "symmetric")
     real = np.pad(image, mirrored, "symmetric")
-    maps = np.empty((3, *whole.shape), np.uint8)
+    maps = np.empty((len(model.outputs), *whole.shape), np.uint8)
     for tile in whole.tiles(_TILE):
         box = Region(0, 0, side, side).moved(tile.top, tile.left)
         window, middle = padded[box.slices].copy(), box.grown(-rim)
         window[middle.within(box)] = real[middle.slices]
         found = member.predict(window[None])[0, :, rim:, rim:].cpu().numpy()
         maps[:, *tile.slices] = found[:, : tile.shape[0], : tile.shape[1]]
-    relief, thresholds = heights(maps[1], maps[2]), model.spec.thresholds
-    labels = grow_cores(
-        *find_cores(maps[0], maps[1], relief, thresholds, mpp), relief, thresholds, mpp
-    )
+    named = dict(zip(model.outputs, maps, strict=True))
+    labels = Prediction(named, whole, Fraction(1), mpp, whole).decode(model.decoding).labels
     size = example.labels.shape[::-1]
     return metrics.nuclei_scores(
         example.labels, cv2.resize(labels, size, None, 0, 0, cv2.INTER_NEAREST_EXACT)

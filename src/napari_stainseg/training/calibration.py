@@ -1,68 +1,77 @@
 """Scoring a model, and choosing its thresholds, on validation images."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
 
 import numpy as np
 
-from napari_stainseg.core.pixels import Labels
 from napari_stainseg.metrics import nuclei_scores
-from napari_stainseg.segmentation.instances import Thresholds, find_cores, grow_cores, heights
+from napari_stainseg.segmentation.decoders.base import Thresholds
+from napari_stainseg.segmentation.decoding import Decoding, Prediction
 from napari_stainseg.segmentation.model import Model
-from napari_stainseg.segmentation.pipeline import segment, segment_region
+from napari_stainseg.segmentation.segmenter import Segmenter
 from napari_stainseg.slides.slide import Slide
-from napari_stainseg.training.examples import Example
+from napari_stainseg.training.examples import Collection, Example
 
-_GRID = {
-    "nucleus": (0.4, 0.5, 0.6, 0.7),
+_CHOICES = {
+    "nucleus": (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
+    "confidence": (0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
     "core": (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7),
     "min_core_area": (0.5, 1.0, 1.5, 2.0),
 }
-_STEPS = {"nucleus": 0.1, "core": 0.05, "min_core_area": 1.0}
+_USED_BY = {
+    "voting": ("nucleus", "confidence"),
+    "watershed": ("core", "min_core_area", "nucleus"),
+    "argmax": ("min_core_area",),
+    "growing": ("core", "min_core_area"),
+}
+_STEPS = {"nucleus": 0.1, "confidence": 0.1, "core": 0.05, "min_core_area": 1.0}
 _COST_OF_A_STEP = 0.01
 """What one image must gain to justify one step; the cost grows with the square."""
 
 
 def validation_score(model: Model, validation: Sequence[Example], device: str) -> float:
-    """Return the mean of AJI and PQ. Images count by their area, as they do in training."""
-    return _score(validation, [segment(each.image, each.mpp, model, device) for each in validation])
+    """Return the mean of AJI and PQ. Collections count alike, and their images by area."""
+    return _score(validation, _predict(model, validation, device), model.decoding)
 
 
 def choose_thresholds(model: Model, validation: Sequence[Example], device: str) -> Thresholds:
-    """Return the best thresholds by `validation_score`.
+    """Return the best thresholds by `validation_score`, choosing each in turn.
 
     A move from the model's own must pay for itself, the more so the fewer images there are:
     two or three would otherwise pull the thresholds to their own labelling habits.
     """
-    settings = {"model": model, "device": device, "keep_maps": True}
-    predictions = [
-        segment_region(Slide.from_arrays(each.image), mpp=each.mpp, **settings).maps  # type: ignore[arg-type]
-        for each in validation
-    ]
-    reliefs = [heights(maps["boundary"], maps["distance"]) for maps in predictions]
+    predictions, own = _predict(model, validation, device), model.spec.thresholds
 
-    def score(thresholds: Thresholds) -> float:
-        found = []
-        for example, maps, relief in zip(validation, predictions, reliefs, strict=True):
-            seeds = find_cores(maps["nucleus"], maps["boundary"], relief, thresholds, example.mpp)
-            found.append(grow_cores(*seeds, relief, thresholds, example.mpp))
-        return _score(validation, found)
+    def worth(candidate: Thresholds) -> float:
+        steps = [(getattr(candidate, name) - getattr(own, name)) / _STEPS[name] for name in _STEPS]
+        score = _score(validation, predictions, replace(model.decoding, thresholds=candidate))
+        return score - _COST_OF_A_STEP * float(np.square(steps).sum()) / len(validation)
 
-    own = model.spec.thresholds
-    grid = _GRID | ({} if own.rule == "watershed" else {"nucleus": (own.nucleus,)})
-    candidates = [
-        own.replace(**dict(zip(grid, row, strict=True))) for row in product(*grid.values())
-    ]
-    scores = [score(candidate) for candidate in candidates]
-    steps = [
-        sum(((getattr(each, name) - getattr(own, name)) / _STEPS[name]) ** 2 for name in _GRID)
-        for each in candidates
-    ]
-    best = np.argmax(scores - _COST_OF_A_STEP * np.array(steps) / len(validation))
-    return candidates[best]
+    best = own
+    for name in _USED_BY[model.spec.decoder]:
+        values = sorted({getattr(own, name), *_CHOICES[name]})
+        best = max((best.replace(**{name: value}) for value in values), key=worth)
+    return best
 
 
-def _score(validation: Sequence[Example], found: Sequence[Labels]) -> float:
-    scores = map(nuclei_scores, (each.labels for each in validation), found)
-    means = np.ma.masked_invalid([(each.aji + each.pq) / 2 for each in scores])
-    return float(np.ma.average(means, weights=[each.labels.size for each in validation]))
+def _predict(model: Model, validation: Sequence[Example], device: str) -> list[Prediction]:
+    predictions = []
+    for example in validation:
+        slide = Slide.from_arrays(example.image)
+        segmenter = Segmenter.fit(slide, example.mpp, model, device=device)
+        predictions.append(segmenter.predict(slide, slide.bounds))
+    return predictions
+
+
+def _score(
+    validation: Sequence[Example], predictions: Sequence[Prediction], decoding: Decoding
+) -> float:
+    by_collection: dict[Collection, list[tuple[float, int]]] = defaultdict(list)
+    for example, prediction in zip(validation, predictions, strict=True):
+        scores = nuclei_scores(example.labels, prediction.decode(decoding).labels)
+        if np.isfinite(mean := (scores.aji + scores.pq) / 2):
+            by_collection[example.collection].append((mean, example.labels.size))
+    columns = (np.transpose(pairs) for pairs in by_collection.values())
+    return float(np.mean([np.average(means, weights=areas) for means, areas in columns]))

@@ -1,7 +1,7 @@
 """Finding labelled images, and splitting them by patient."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from napari_stainseg.exchange.labels import open_labels, read_labels
 from napari_stainseg.exchange.pairing import pair_files
 from napari_stainseg.exchange.patients import guess_patients, patient_column
 from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
-from napari_stainseg.slides.opening import open_slide
+from napari_stainseg.slides.opening import find_files, open_slide
 from napari_stainseg.slides.slide import checked_mpp
 from napari_stainseg.training.examples import Example
 
@@ -29,15 +29,16 @@ class Labelled(NamedTuple):
     """An image's file and its labels' file, with what is known of it."""
 
     image: Path
-    labels: Path
+    labels: Path | None
     patient: str
     mpp: float | None
     default_mpp: float | None
     role: str
     row: dict[str, str]
+    types: Path | None = None
 
     def read(self) -> Example:
-        """Read both files."""
+        """Read the image and any labels."""
         slide = open_slide(self.image)
         if slide.bounds.area > MAX_TRAINING_PIXELS:
             raise ImageError(
@@ -48,37 +49,53 @@ class Labelled(NamedTuple):
             raise PixelSizeError(
                 f"{self.image} does not record its pixel size. Give mpp, or a table that has it."
             )
+        if self.labels is None:
+            nothing = np.zeros(slide.bounds.shape, np.int32)
+            return Example(slide.read(), nothing, mpp, is_outlined=False, patient=self.patient)
         # Labels that we wrote for part of the image say which part was looked at.
         stored = open_labels(self.labels, region=slide.bounds)
         is_part = stored.provenance and stored.region & slide.bounds == stored.region
         labels = stored.read() if is_part else read_labels(self.labels, slide.shape)
         if holds_outlines(self.labels) and not stored.provenance and not labels.any():
             raise ImageError(f"{self.labels} outlines nothing on {self.image.name}. Is it its own?")
-        return Example(slide.read(stored.region if is_part else None), labels, mpp)
+        image = slide.read(stored.region if is_part else None)
+        return Example.of(image, labels, mpp, stored.classification, self.patient)
+
+
+def folder_pairs(images: Folders, labels: Folders) -> list[tuple[Path, Path]]:
+    """Return each folder of images with its folder of labels."""
+    image_folders, label_folders = as_paths(images), as_paths(labels)
+    if len(image_folders) != len(label_folders):
+        raise OptionError("Give one folder of labels for each folder of images.")
+    return list(zip(image_folders, label_folders, strict=True))
 
 
 def find_labelled(
     images: Folders,
-    labels: Folders,
+    labels: Folders | None,
     table: PathLike | None,
     mpp: float | None,
     *,
     roles: bool = True,
 ) -> list[Labelled]:
     """Pair folders by file name. A `table` may give each image's patient, mpp and role."""
-    image_folders, label_folders = as_paths(images), as_paths(labels)
-    if len(image_folders) != len(label_folders):
-        raise OptionError("Give one folder of labels for each folder of images.")
-    pairs = [
-        pair
-        for label_folder, image_folder in zip(label_folders, image_folders, strict=True)
-        for pair in pair_files(label_folder, image_folder, SLIDE_SUFFIXES)
-    ]
+    pairs: Sequence[tuple[Path | None, Path]]
+    if labels is None:
+        pairs = [(None, image) for image in find_files(as_paths(images), SLIDE_SUFFIXES)]
+    else:
+        pairs = [
+            pair
+            for image_folder, label_folder in folder_pairs(images, labels)
+            for pair in pair_files(label_folder, image_folder, SLIDE_SUFFIXES)
+        ]
     rows = {} if table is None else _rows_by_name(table)
     guessed = guess_patients([image.stem for _, image in pairs])
     found = []
     for (truth, image), patient in zip(pairs, guessed, strict=True):
-        row = rows.get(image.stem.casefold(), rows.get(image.name.casefold()))
+        # A table gives an image by its stem, by its name, or by the end of its path.
+        endings = ("/".join(image.parts[start:]) for start in range(len(image.parts)))
+        names = (name.casefold() for name in (image.stem, *endings))
+        row = next((rows[name] for name in names if name in rows), None)
         if row is None and table is not None:
             raise FileError(f"{table} has no row for {image.name}. Add one.")
         row = row or {}
@@ -131,7 +148,8 @@ def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
         raise FileError(f"{table} needs a column named patient, mpp or role.")
     named: dict[str, dict[str, str]] = {}
     for row in rows:
-        if named.setdefault(row[column].casefold(), row) != row:
+        name = PureWindowsPath(row[column]).as_posix().casefold()
+        if named.setdefault(name, row) != row:
             raise FileError(f"{table} has two different rows for {row[column]}. Keep one.")
     return named
 
@@ -139,4 +157,6 @@ def _rows_by_name(table: PathLike) -> dict[str, dict[str, str]]:
 def _role(text: str, image: Path) -> str:
     if role := next((role for role in _ROLES if text.casefold().startswith(role)), None):
         return role
+    if text.casefold().startswith("unseen"):
+        return "test"
     raise OptionError(f"{image.name}'s role is '{text}'. Give train, validation or test.")

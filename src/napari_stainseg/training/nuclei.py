@@ -1,32 +1,35 @@
-"""From folders of labelled images to a model file."""
+"""From folders of images to a model file."""
 
-import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_stainseg.core.errors import ImageError, OptionError
+from napari_stainseg.core.errors import ImageError, OptionError, StainError
 from napari_stainseg.core.files import PathLike
 from napari_stainseg.core.progress import Progress, portion, silent, track
+from napari_stainseg.exchange.pairing import pair_files
 from napari_stainseg.normalization.normalization import Normalization
-from napari_stainseg.segmentation.catalog import check_model_path
 from napari_stainseg.segmentation.devices import choose_device
-from napari_stainseg.segmentation.instances import Thresholds
-from napari_stainseg.segmentation.model import MemberSpec, Model, ModelSpec, load_model
-from napari_stainseg.segmentation.networks.registry import build_network
+from napari_stainseg.segmentation.model import Model
+from napari_stainseg.slides.formats.registry import SLIDE_SUFFIXES
 from napari_stainseg.slides.slide import Slide
-from napari_stainseg.training.augmentation import DEFAULT_AUGMENTATIONS, Cropper
 from napari_stainseg.training.calibration import choose_thresholds, validation_score
 from napari_stainseg.training.checkpoints import Run, fingerprint
-from napari_stainseg.training.datasets import Folders, find_labelled, split
+from napari_stainseg.training.classes import with_classes, with_usable_classes
+from napari_stainseg.training.crops.atlas import Atlas
+from napari_stainseg.training.crops.targets import TYPES, Planes, training_planes
+from napari_stainseg.training.datasets import Folders, Labelled, find_labelled, split
 from napari_stainseg.training.examples import Example
-from napari_stainseg.training.loop import Schedule, train_network
+from napari_stainseg.training.loop import train_network
+from napari_stainseg.training.plan import Plan
+from napari_stainseg.training.sets import TrainingSet, read_sets
 from napari_stainseg.version import __version__
 
-MODEL_MPP = 0.25
-_FROM_SCRATCH = {"steps": 24000}
-_FINE_TUNING = {"steps": 1000, "rate": 1e-3}
+_FINEST_MPP = 0.25
+"""Finer scans are shrunk to this before crops are cut from them."""
 
 
 class Trained(NamedTuple):
@@ -56,7 +59,8 @@ def train(
     ----------
     images, labels
         Folders, or equally long lists of them, whose files are paired by name. Labels are masks
-        or annotation files, and must outline every nucleus of their image.
+        or annotation files, and must outline every nucleus of their image. Their classes are
+        learnt too. For partial labels, unlabelled images or shares, see `train_on_sets`.
     out
         The `.safetensors` file to write. Its loss plot and its checkpoint lie beside it.
     mpp
@@ -67,10 +71,14 @@ def train(
     validation
         The share of patients on whom the checkpoint and the thresholds are chosen.
     architecture, widths, network_options
-        `nucleus-net`, `unet3`, `cnn3` or `darc`; its layers' widths, by default its paper's; and
-        `dropout` for `cnn3` or `variant` for `darc`.
+        `voting-net`, `convnext`, `nucleus-net`, `unet3`, `cnn3` or `darc`; its layers' widths;
+        and `dropout` for `cnn3` or `variant` for `darc`.
     start_from
-        A model to fine-tune, whose architecture is kept, and by default its normalizer.
+        A model to fine-tune, whose architecture is kept, and by default its normalizer. It
+        keeps its classes: a nucleus that the labels give none is taught as the model sees it.
+    teacher
+        A model to distil. Its maps are blended with the labels, and stand in where those lack.
+        With `none`, not even the classes of `start_from` are taught.
     normalizer, normalizer_options, reference
         What the model sees every image through, in training and ever after.
     augmentations
@@ -79,102 +87,150 @@ def train(
         Fields of `Thresholds` to store, in place of choosing them on the validation images.
     credit
         Whose data it is, and its license, for the model's provenance.
-    steps, batch, crop, rate, seed
+    steps, batch, crop, rate, cooldown, seed
         The schedule: by default 24,000 steps, or 1,000 to fine-tune.
     device, overwrite
         As in the other functions.
+
+    Returns
+    -------
+    Trained
+        The model's file and its loss plot, the images on each side, and the validation score.
+
+    Raises
+    ------
+    OptionError
+        If a setting is wrong, or no patient can be held out.
+    ImageError, PixelSizeError, FileError
+        If an image or its labels cannot be used, or `out` exists.
     """
     plan = Plan.of(out, **settings)
     files = split(find_labelled(images, labels, table, mpp), validation, plan.schedule.seed)
-    read = [each.read() for each in track([*files[0], *files[1]], portion(progress, 0, 0.01))]
-    taught, held_out = read[: len(files[0])], read[len(files[0]) :]
-    score = train_on(plan, taught, held_out, portion(progress, 0.01, 1))
-    training, validating = ([each.image for each in side] for side in files)
-    return Trained(plan.out, Run(plan.out, "").plot, training, validating, score)
+    return _read_and_train(plan, *files, Labelled.read, progress)
 
 
-@dataclass(frozen=True)
-class Plan:
-    """All of a run but its images, checked before any is read."""
+def train_on_sets(
+    sets: PathLike | Sequence[TrainingSet],
+    out: PathLike,
+    *,
+    data: PathLike | None = None,
+    validation: float = 0.2,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Trained:
+    """Train as `train` does, on sets that each have their own share and kind of labels.
 
-    out: Path
-    start: Model
-    schedule: Schedule
-    cropper: Cropper
-    thresholds: Thresholds | None
-    credit: str
-    device: str
-    overwrite: bool
+    Parameters
+    ----------
+    sets
+        `TrainingSet`s, or a TOML file with a `[[set]]` section for each.
+    data
+        Where the file's paths start: by default in its own folder.
+    out, validation, progress, settings
+        As in `train`. Without a `teacher`, sets that have no labels are left out.
 
-    @classmethod
-    def of(
-        cls,
-        out: PathLike,
-        *,
-        architecture: str = "nucleus-net",
-        widths: Sequence[int] | None = None,
-        network_options: Mapping[str, Any] | None = None,
-        start_from: PathLike | None = None,
-        normalizer: str | None = None,
-        normalizer_options: Mapping[str, Any] | None = None,
-        reference: Any = None,
-        augmentations: Sequence[str] = DEFAULT_AUGMENTATIONS,
-        thresholds: Mapping[str, Any] | None = None,
-        credit: str = "",
-        device: str = "auto",
-        overwrite: bool = False,
-        **schedule: Any,
-    ) -> "Plan":
-        """Take the settings of `train`."""
-        check_model_path(out)
-        Run.check_writable(out, overwrite=overwrite)
-        choose_device(device)
-        defaults = _FINE_TUNING if start_from else _FROM_SCRATCH
-        seed = Schedule(**defaults | schedule).seed
-        if start_from:
-            start = _tunable(start_from)
-        else:
-            start = _untrained(architecture, widths, dict(network_options or {}), seed)
-        steps = Schedule(**start.networks[0].schedule | defaults | schedule)
-        if steps.crop % (stride := start.networks[0].stride):
-            raise OptionError(f"This network takes crops that are a multiple of {stride} pixels.")
-        member = start.spec.members[0].replace(mirror=())
-        if normalizer == "none":
-            member = member.replace(name="none", normalization=None)
-        elif normalizer is not None:
-            seen = Normalization(method=normalizer, options=normalizer_options, reference=reference)
-            member = member.replace(name=seen.method, normalization=seen)
-        fixed = start.spec.thresholds.replace(**thresholds) if thresholds else None
-        start = Model(start.spec.replace(members=[member]), start.networks)
-        cropper = Cropper(tuple(augmentations), reference)
-        return cls(Path(out), start, steps, cropper, fixed, credit, device, overwrite)
+    Returns
+    -------
+    Trained
+        The model's file and its loss plot, the images on each side, and the validation score.
+
+    Raises
+    ------
+    OptionError
+        If a setting is wrong, or no patient can be held out.
+    ImageError, PixelSizeError, FileError
+        If an image or its labels cannot be used, or `out` exists.
+    """
+    plan = Plan.of(out, **settings)
+    listed = read_sets(sets, data) if isinstance(sets, str | os.PathLike) else sets
+    if len({each.share is None for each in listed}) > 1:
+        raise OptionError("Give every set a share, or none.")
+    has_teacher = plan.teacher is not None and plan.teacher.teaches_outlines
+    owners: dict[tuple[Path, Path | None], TrainingSet] = {}
+    outlined: list[Labelled] = []
+    others: list[Labelled] = []
+    for each in listed:
+        if each.labels or has_teacher:
+            found = _files_of(each)
+            owners |= {(files.image, files.labels): each for files in found}
+            (outlined if each.labels and each.outlines == "all" else others).extend(found)
+
+    def read(files: Labelled) -> Example:
+        return owners[files.image, files.labels].read(files)
+
+    return _read_and_train(plan, *_split_sets(outlined, others, validation, plan), read, progress)
+
+
+def _split_sets(
+    outlined: list[Labelled], others: list[Labelled], share: float, plan: Plan
+) -> tuple[list[Labelled], list[Labelled]]:
+    """Hold out fully outlined images, by their roles if any have one, and train on all the rest."""
+    if not outlined:
+        raise OptionError("No set has every nucleus outlined. One must, to validate on.")
+    deciding = [files for files in outlined if files.role] or outlined
+    _, held_out = split(deciding, share, plan.schedule.seed)
+    patients, images = {each.patient for each in held_out}, {each.image for each in held_out}
+    training = [
+        files
+        for files in outlined + others
+        if files.role in ("", "train")
+        and files.patient not in patients
+        and files.image not in images
+    ]
+    return training, held_out
+
+
+def _files_of(listed: TrainingSet) -> list[Labelled]:
+    found = find_labelled(listed.images, listed.labels, listed.table, listed.mpp)
+    if not listed.types:
+        return found
+    masks = {image: mask for mask, image in pair_files(listed.types, listed.images, SLIDE_SUFFIXES)}
+    return [files._replace(types=masks.get(files.image)) for files in found]
+
+
+def _read_and_train(
+    plan: Plan,
+    training: list[Labelled],
+    held_out: list[Labelled],
+    read: Callable[[Labelled], Example],
+    progress: Progress,
+) -> Trained:
+    examples = [read(files) for files in track(training + held_out, portion(progress, 0, 0.01))]
+    sides = examples[: len(training)], examples[len(training) :]
+    score = train_on(plan, *sides, portion(progress, 0.01, 1))
+    taught_paths, held_out_paths = ([each.image for each in side] for side in (training, held_out))
+    return Trained(plan.out, Run(plan.out, "").plot, taught_paths, held_out_paths, score)
 
 
 def train_on(
     plan: Plan, taught: Sequence[Example], held_out: Sequence[Example], progress: Progress
 ) -> float:
     """Train, write the model, and return its mean of AJI and PQ on the held-out examples."""
-    if not all(any(each.labels.any() for each in side) for side in (taught, held_out)):
-        raise ImageError("The training or the validation images have no labelled nuclei. Add some.")
-    spec, (member,), device = plan.start.spec, plan.start.spec.members, plan.device
-    arrays = [part for each in (*taught, *held_out) for part in (each.image, each.labels, each.mpp)]
-    weights = [each.numpy() for each in plan.start.networks[0].state_dict().values()]
-    settings = plan.schedule, member.model_dump_json(), plan.cropper.fingerprint, len(taught)
-    run = Run(plan.out, fingerprint(settings, arrays + weights))
+    if normalization := plan.start.spec.members[0].normalization:
+        taught, held_out = (_suited(side, normalization) for side in (taught, held_out))
+    for side in (taught, held_out):
+        if not any(each.is_outlined and each.labels.any() for each in side):
+            raise ImageError(
+                "The training or the validation images have no labelled nuclei. Add some."
+            )
+    known = plan.teacher.classes if plan.teacher else ()
+    taught = with_usable_classes(taught, (*plan.start.classes, *known))
+    start, device = with_classes(plan, taught), plan.device
+    spec, (member,), (network,) = start.spec, start.spec.members, start.networks
+    run = Run(plan.out, _fingerprint(plan, start, taught, held_out))
     best = train_network(
-        copy.deepcopy(plan.start.networks[0]),
-        [_normalized(each, member.normalization) for each in taught],
+        network,
+        _atlas(plan, taught, network.classes, portion(progress, 0, 0.01)),
         plan.schedule,
-        mpp=spec.mpp,
         cropper=plan.cropper,
         validate=lambda network: validation_score(Model(spec, (network,)), held_out, device),
         run=run,
-        device=choose_device(device),
-        progress=portion(progress, 0, 0.98),
+        progress=portion(progress, 0.01, 0.98),
     )
     thresholds = plan.thresholds or choose_thresholds(Model(spec, (best,)), held_out, device)
     spec = spec.replace(thresholds=thresholds)
     score = validation_score(Model(spec, (best,)), held_out, device)
+    teacher = plan.teacher.model if plan.teacher and plan.teacher.teaches_outlines else None
     provenance = {
         "version": __version__,
         "credit": plan.credit,
@@ -184,6 +240,7 @@ def train_on(
         "schedule": plan.schedule.model_dump(),
         "augmentations": list(plan.cropper.names),
         "started_from": member.provenance or None,
+        "teacher": teacher and teacher.spec.members[0].provenance,
     }
     spec = spec.replace(members=[member.replace(provenance=provenance)])
     Model(spec, (best,)).save(plan.out, overwrite=plan.overwrite)
@@ -192,21 +249,45 @@ def train_on(
     return score
 
 
-def _untrained(
-    architecture: str, widths: Sequence[int] | None, options: dict[str, Any], seed: int
-) -> Model:
-    widths = widths or build_network(architecture).widths
-    member = MemberSpec(architecture=architecture, widths=widths, options=options)
-    network = member.build(seed)
-    spec = ModelSpec(mpp=MODEL_MPP, members=[member], thresholds=network.thresholds)
-    return Model(spec, (network,))
+def _atlas(
+    plan: Plan, taught: Sequence[Example], classes: tuple[str, ...], progress: Progress
+) -> Atlas:
+    """Put the examples on the device, without those from which this network can learn nothing."""
+    teacher = plan.teacher
+    is_taught_outlines = teacher is not None and teacher.teaches_outlines
+    originals = [
+        each.resampled(max(each.mpp, _FINEST_MPP))
+        for each in taught
+        if each.is_outlined or is_taught_outlines or (classes and each.classes)
+    ]
+    normalization = plan.start.spec.members[0].normalization
+    seen = [_normalized(each, normalization) for each in originals]
+
+    def planes() -> Iterator[Planes]:
+        for original, example in zip(track(originals, progress), seen, strict=True):
+            yield training_planes(example, classes, teacher.lesson(original) if teacher else None)
+
+    return Atlas(seen, planes(), TYPES.start + len(classes), choose_device(plan.device))
 
 
-def _tunable(start_from: PathLike) -> Model:
-    model = load_model(start_from)
-    if len(model.networks) > 1:
-        raise OptionError("An ensemble cannot be fine-tuned whole. Start from a single model.")
-    return model
+def _suited(examples: Sequence[Example], normalization: Normalization) -> list[Example]:
+    """Leave out the images that a normalizer refuses, unless that is most of them."""
+    suited, refusals = [], []
+    for example in examples:
+        try:
+            normalization.fit(Slide.from_arrays(example.image))
+            suited.append(example)
+        except StainError as error:
+            refusals.append(error)
+    if len(refusals) > len(suited):
+        raise refusals[0]
+    if refusals:
+        warnings.warn(
+            f"{len(refusals)} of {len(examples)} images are left out, since "
+            f"{normalization.method} cannot normalize them. The first: {refusals[0]}",
+            stacklevel=2,
+        )
+    return suited
 
 
 def _normalized(example: Example, normalization: Normalization | None) -> Example:
@@ -214,3 +295,20 @@ def _normalized(example: Example, normalization: Normalization | None) -> Exampl
         return example
     transform = normalization.fit(Slide.from_arrays(example.image))
     return replace(example, image=transform.recolor(example.image))
+
+
+def _fingerprint(
+    plan: Plan, start: Model, taught: Sequence[Example], held_out: Sequence[Example]
+) -> str:
+    examples = [*taught, *held_out]
+    teacher = plan.teacher
+    networks = [*start.networks, *(teacher.model.networks if teacher else ())]
+    arrays = [array for each in examples for array in (each.image, each.labels)]
+    arrays += [weight.numpy() for each in networks for weight in each.state_dict().values()]
+    facts: list[object] = [teacher and teacher.teaches_outlines]
+    for each in examples:
+        facts += [each.mpp, each.classes, each.is_outlined, each.patient, each.collection]
+    member = start.spec.members[0].model_dump_json()
+    return fingerprint(
+        (plan.schedule, member, plan.cropper.fingerprint, len(taught), facts), arrays
+    )

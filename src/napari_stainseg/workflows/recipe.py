@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, SerializeAsAny, model_validator
+from pydantic import SerializeAsAny, model_validator
 
 from napari_stainseg.color.stains import StainSet
 from napari_stainseg.color.transform import ColorTransform
@@ -23,11 +23,10 @@ from napari_stainseg.normalization.registry import DEFAULT_METHOD
 from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.segmentation.catalog import (
     SHIPPED_MODELS,
-    Threshold,
-    checked_threshold,
     model_hash,
     model_path,
 )
+from napari_stainseg.segmentation.detection import Detection
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.planes import CroppedPlane
 from napari_stainseg.slides.provenance import IMAGE_FORMAT, make_record
@@ -41,7 +40,7 @@ if TYPE_CHECKING:
 _COLOR_FIELDS = ("method", "options", "sampling", "reference")
 
 
-class Recipe(Document):
+class Recipe(Document, Detection):
     """How to normalize and segment. It holds the reference's side only: slides are fitted anew.
 
     Attributes
@@ -55,8 +54,8 @@ class Recipe(Document):
     model, model_sha256
         A shipped model's name, or a model file and its hash, which is filled in.
         The file's path is saved relative to the recipe's.
-    threshold
-        The least probability inside a nucleus: the `model`'s own, `otsu`'s, or a number.
+    sensitivity, min_area, max_area, threshold, decoder
+        Which nuclei count, as in `segment`.
     segment_on
         Whether the model sees the `original` or the `normalized` pixels. One that has its own
         normalizers, as the ensemble does, always gets the original ones.
@@ -64,13 +63,12 @@ class Recipe(Document):
 
     kind: ClassVar[str] = "a recipe"
     format: Literal["napari-stainseg-recipe"] = "napari-stainseg-recipe"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     method: str
     options: SerializeAsAny[Normalizer]
     sampling: Sampling = DEFAULT_SAMPLING
     model: str
     model_sha256: str | None = None
-    threshold: Annotated[Threshold, BeforeValidator(checked_threshold)] = "model"
     segment_on: Literal["original", "normalized"] = "original"
     reference: Reference
 
@@ -83,6 +81,8 @@ class Recipe(Document):
         options: Any = None,
         **fields: Any,
     ) -> None:
+        if fields.get("version") == 1:  # it lacks only settings whose defaults change nothing
+            del fields["version"]
         fields |= built_fields(method, options, reference)
         super().__init__(model=os.fspath(model), **fields)
 
@@ -182,7 +182,8 @@ class Recipe(Document):
             slide,
             region,
             model=self.model,
-            threshold=self.threshold,
+            detection=self,
+            stains=stains,
             fit=fit,
             progress=portion(progress, 0.2 if fit else 0, 1),
             **settings,

@@ -74,12 +74,17 @@ def fine_tune(
     from napari_stainseg.segmentation.model import load_model
     from napari_stainseg.training.calibration import validation_score
     from napari_stainseg.training.examples import Example
-    from napari_stainseg.training.nuclei import Plan, train_on
+    from napari_stainseg.training.nuclei import train_on
+    from napari_stainseg.training.plan import Plan
 
     plan = Plan.of(out, start_from=recipe.model, device=device, **schedule)
     slide, mpp, journal, result = reviewed
     tiles = reviewed_tiles(journal.edits, result.image_region if result else slide.bounds, mpp)
-    stored = result and Corrections(result, journal)
+    # Nuclei that a range of sizes leaves out are nuclei still, and must not become background.
+    recipe = recipe.replace(min_area=None, max_area=None)
+    made_with = (result and result.provenance and result.provenance.recipe) or {}
+    is_whole = not (made_with.get("min_area") or made_with.get("max_area"))
+    stored = Corrections(result, journal) if result and is_whole else None
     pixels = recipe.normalized(slide) if recipe.segment_on == "normalized" else slide
     examples = []
     for tile in track(tiles, portion(progress, 0, 0.05)):
@@ -89,8 +94,8 @@ def fine_tune(
             recipe.segment(slide, around, mpp=mpp, device=device), journal
         )
         labels = corrected.read(tile)
-        numbered = np.unique(np.append(labels, 0), return_inverse=True)[1][:-1].reshape(tile.shape)
-        examples.append(Example(pixels.read(tile), numbered.astype(np.int32), mpp))
+        classification = corrected.nuclei().classification
+        examples.append(Example.of(pixels.read(tile), labels, mpp, classification))
     with_nuclei = [each for each in examples if each.labels.any()]
     if len(with_nuclei) < 2:
         raise OptionError("Too little has been reviewed. Correct a view with more nuclei in it.")

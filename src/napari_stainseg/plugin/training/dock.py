@@ -143,7 +143,8 @@ def _fine_tuning(session: Session, out: Path, steps: int) -> _Training:
             "What you left as it was favors the old model, so check on fresh tissue too."
         )
 
-    return work, partial(session.edit_recipe, model=out, model_sha256=None)
+    # The tuned model has learnt from what the present sensitivity finds.
+    return work, partial(session.edit_recipe, model=out, model_sha256=None, sensitivity=0.5)
 
 
 def _cyclegan(session: Session, out: Path, steps: int) -> _Training:

@@ -1,15 +1,41 @@
 """What every network provides, and the blocks and losses that several share."""
 
 import copy
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-MAPS = ("nucleus", "boundary", "distance")
-"""The outputs, 0 to 1. `distance` is high in a nucleus's middle: for a network that predicts
-none, it repeats `nucleus`."""
+from napari_stainseg.segmentation.outputs import MAPS
+
+
+class Targets(NamedTuple):
+    """What a batch of N crops should give, as float32 tensors.
+
+    Attributes
+    ----------
+    maps : (N, 3, H, W)
+        The true `MAPS`.
+    weight : (N, 1, H, W)
+        How much each pixel counts: 0 where the outlines are unknown.
+    offsets, offset_weight : (N, 2, H, W), (N, 1, H, W)
+        Microns down and right to the nucleus's center, and how far that is known, 0 to 1.
+    types, type_weight : (N, C, H, W), (N, 1, H, W)
+        Each class's probability, or 1 for each of several possible classes, or all 0 if unknown;
+        and how much each pixel's class counts.
+    habits : (N, 3, 1, 1)
+        What to add to the logits of `MAPS` for the way in which the crop's set was outlined.
+    """
+
+    maps: Tensor
+    weight: Tensor
+    offsets: Tensor
+    offset_weight: Tensor
+    types: Tensor
+    type_weight: Tensor
+    habits: Tensor
 
 
 class Network(nn.Module):
@@ -19,6 +45,12 @@ class Network(nn.Module):
     """
 
     widths: tuple[int, ...]
+    mpp: float = 0.25
+    """The microns per pixel that it is built for."""
+    outputs: tuple[str, ...] = MAPS
+    """The names of the planes that `maps` returns."""
+    classes: tuple[str, ...] = ()
+    """The classes that it tells apart. Their probabilities are its last planes."""
     stride: int
     """Sides must be multiples of this, and only shifts by it leave the output unchanged."""
     halo: int
@@ -28,27 +60,62 @@ class Network(nn.Module):
     fixed_window: ClassVar[int | None] = None
     """For one that takes statistics from its input: the side of windows fixed to the slide."""
 
+    stored_in_bytes: ClassVar[bool] = False
+    """Whether its large matrices have been shown to lose nothing in 8 bits."""
+
+    decoder: ClassVar[str] = "watershed"
+    """How a new model turns its outputs into nuclei."""
     schedule: ClassVar[dict[str, Any]] = {}
     """The fields of the training schedule that it wants otherwise than the default."""
     thresholds: ClassVar[dict[str, Any]] = {}
     """Likewise, the thresholds that a new model starts from."""
 
     def maps(self, rgb: Tensor) -> Tensor:
-        """Return the (N, 3, H, W) `MAPS`."""
+        """Return the (N, C, H, W) `outputs`, 0 to 1."""
         raise NotImplementedError
 
-    def loss(self, rgb: Tensor, targets: Tensor) -> Tensor:
-        """Return what training lowers, given the true `MAPS` in float32."""
+    def loss(self, rgb: Tensor, targets: Targets) -> Tensor:
+        """Return what training lowers."""
         raise NotImplementedError
+
+    def picture(self) -> Callable[[Tensor], Tensor] | None:
+        """Return what maps RGB to the image as the network has recolored it, if it does so."""
+        return None
+
+    def load_pretrained(self) -> None:
+        """Fetch the weights that a new network starts from, where it has any."""
+
+    def parameter_groups(self) -> list["Parameters"]:
+        """Return the weights to train, grouped by how."""
+        return [Parameters(list(self.parameters()))]
+
+    def teach_classes(self, classes: tuple[str, ...]) -> None:
+        """Add outputs for new classes. A network that cannot tell classes apart ignores them."""
 
     def folded(self) -> Self:
         """Return a copy for inference, with each batch norm folded into its convolution."""
         network = copy.deepcopy(self).eval().requires_grad_(False)
         for block in list(network.modules()):
-            if isinstance(block, ConvBlock) and isinstance(block.norm, nn.BatchNorm2d):
-                block.conv = fuse_conv_bn_eval(block.conv, block.norm)
-                block.norm = nn.Identity()
+            if isinstance(block, ConvBlock):
+                block.fold()
         return network
+
+
+class Parameters(NamedTuple):
+    """Weights that are trained alike.
+
+    Attributes
+    ----------
+    rate, decay
+        Their learning rate and weight decay, as shares of the schedule's.
+    muon
+        Whether they are inner layers' matrices, for Muon, and not for AdamW.
+    """
+
+    weights: list[nn.Parameter]
+    rate: float = 1
+    decay: float = 1
+    muon: bool = False
 
 
 class ConvBlock(nn.Module):
@@ -62,6 +129,34 @@ class ConvBlock(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Map (N, inputs, H, W) to (N, outputs, H / stride, W / stride)."""
         return torch.relu_(self.norm(self.conv(features)))
+
+    def fold(self) -> None:
+        """Absorb the batch norm into the convolution, for inference."""
+        if isinstance(self.norm, nn.BatchNorm2d):
+            self.conv = fuse_conv_bn_eval(self.conv, self.norm)
+            self.norm = nn.Identity()
+
+
+class ResidualBlock(ConvBlock):
+    """A `ConvBlock` with a shortcut, which speeds up training and costs nothing once folded."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width)
+        self.norm = norm = nn.BatchNorm2d(width)
+        nn.init.constant_(norm.weight, 0.5)
+        self.has_shortcut = True
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Map (N, width, H, W) to the same shape."""
+        changed = self.norm(self.conv(features))
+        return torch.relu_(changed + features if self.has_shortcut else changed)
+
+    def fold(self) -> None:
+        """Also absorb the shortcut, which equals a 1 in the middle of each channel's own kernel."""
+        super().fold()
+        if self.has_shortcut:
+            self.conv.weight.data[:, :, 1, 1].diagonal().add_(1)
+            self.has_shortcut = False
 
 
 def centered(rgb: Tensor) -> Tensor:

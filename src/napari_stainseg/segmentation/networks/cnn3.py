@@ -8,6 +8,7 @@ from torch.nn.functional import conv2d, cross_entropy, dropout, max_pool2d, pad
 
 from napari_stainseg.segmentation.networks.base import (
     Network,
+    Targets,
     centered,
     ternary_classes,
     ternary_maps,
@@ -24,8 +25,9 @@ class Cnn3(Network):
     """
 
     stride = halo = 32
+    decoder = "growing"
     schedule: ClassVar[dict[str, Any]] = {"rate": 2e-3, "weight_decay": 0.01}
-    thresholds: ClassVar[dict[str, Any]] = {"core": 0.5, "min_core_area": 1.0, "rule": "growing"}
+    thresholds: ClassVar[dict[str, Any]] = {"core": 0.5, "min_core_area": 1.0}
 
     def __init__(self, widths: tuple[int, ...] = (25, 50, 80, 1024), *, dropout: float = 1) -> None:
         super().__init__()
@@ -71,9 +73,9 @@ class Cnn3(Network):
         """Return the softmax's classes as `MAPS`."""
         return ternary_maps(self(rgb))
 
-    def loss(self, rgb: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, rgb: Tensor, targets: Targets) -> Tensor:
         """Return cross-entropy. Neighboring patches are so alike that every second one does."""
-        return cross_entropy(self(rgb, 2).float(), ternary_classes(targets[..., ::2, ::2]))
+        return cross_entropy(self(rgb, 2).float(), ternary_classes(targets.maps[..., ::2, ::2]))
 
 
 def _pooled_cells(features: Tensor, gap: int) -> Tensor:

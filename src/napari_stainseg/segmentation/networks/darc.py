@@ -1,5 +1,6 @@
 """Chen's distribution-aware re-coloring model (DARC, 2023), with its baseline and ablations."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate, max_pool2d, mse_loss
 
 from napari_stainseg.core.errors import OptionError
-from napari_stainseg.segmentation.networks.base import Network, dice_loss
+from napari_stainseg.segmentation.networks.base import Network, Targets, dice_loss
 from napari_stainseg.segmentation.networks.darc_layers import (
     BatchNorm,
     Dain,
@@ -72,9 +73,9 @@ class Darc(Network):
         mean, deviation = rgb.new_tensor(_IMAGENET)[..., None, None]
         return (rgb - mean) / deviation
 
-    def recolored_picture(self, rgb: Tensor) -> Tensor:
+    def picture(self) -> Callable[[Tensor], Tensor] | None:
         """Return the same for looking at. Its values have no range, so a sigmoid gives one."""
-        return self.recolored(rgb).sigmoid()
+        return (lambda rgb: self.recolored(rgb).sigmoid()) if self.recoloring else None
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the logits of nucleus and contour, and any of their (N, 2) shares of pixels."""
@@ -101,10 +102,10 @@ class Darc(Network):
         """Return nucleus and contour as `MAPS`."""
         return self(rgb)[0].sigmoid()[:, [0, 1, 0]]
 
-    def loss(self, rgb: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, rgb: Tensor, targets: Targets) -> Tensor:
         """Return cross-entropy and Dice on the maps, and the ratio head's two terms."""
         logits, shares = self(rgb)
-        logits, wanted = logits.float().contiguous(), targets[:, :2]
+        logits, wanted = logits.float().contiguous(), targets.maps[:, :2]
         loss = binary_cross_entropy_with_logits(logits, wanted) + dice_loss(
             logits.sigmoid(), wanted
         )

@@ -1,11 +1,18 @@
-"""The default network: a small U-Net that does all its work at half resolution or less."""
+"""A small U-Net for the watershed, which does all its work at half resolution or less."""
 
 from itertools import pairwise
 
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 
-from napari_stainseg.segmentation.networks.base import MAPS, ConvBlock, Network, centered, dice_loss
+from napari_stainseg.segmentation.networks.base import (
+    ConvBlock,
+    Network,
+    Targets,
+    centered,
+    dice_loss,
+)
+from napari_stainseg.segmentation.outputs import MAPS
 
 
 def _blocks(width: int, count: int) -> list[ConvBlock]:
@@ -58,9 +65,11 @@ class NucleusNet(Network):
         """Return the `MAPS`; `distance` rises from 0 at a nucleus's edge to 1 at its middle."""
         return self(rgb).sigmoid_()
 
-    def loss(self, rgb: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, rgb: Tensor, targets: Targets) -> Tensor:
         """Return cross-entropy on every map, plus soft Dice on nucleus and boundary."""
         logits = self(rgb).float().contiguous()
-        by_map = binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2, 3))
-        dice = dice_loss(logits[:, :2].sigmoid(), targets[:, :2])
+        by_map = binary_cross_entropy_with_logits(logits, targets.maps, reduction="none").mean(
+            (0, 2, 3)
+        )
+        dice = dice_loss(logits[:, :2].sigmoid(), targets.maps[:, :2])
         return by_map[0] + by_map[1] + 3 * by_map[2] + dice

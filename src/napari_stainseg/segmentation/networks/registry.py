@@ -10,11 +10,15 @@ import torch
 from napari_stainseg.core.errors import OptionError
 from napari_stainseg.segmentation.networks.base import Network
 from napari_stainseg.segmentation.networks.cnn3 import Cnn3
+from napari_stainseg.segmentation.networks.convnext import ConvNextNet
 from napari_stainseg.segmentation.networks.darc import Darc
 from napari_stainseg.segmentation.networks.nucleus_net import NucleusNet
 from napari_stainseg.segmentation.networks.unet3 import Unet3
+from napari_stainseg.segmentation.networks.voting_net import VotingNet
 
 ARCHITECTURES: dict[str, type[Network]] = {
+    "voting-net": VotingNet,
+    "convnext": ConvNextNet,
     "nucleus-net": NucleusNet,
     "unet3": Unet3,
     "cnn3": Cnn3,

@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, ma
 from napari_stainseg.segmentation.networks.base import (
     ConvBlock,
     Network,
+    Targets,
     centered,
     dice_loss,
     ternary_classes,
@@ -55,8 +56,8 @@ class Unet3(Network):
         """Scale the three sigmoids to sum to 1, which keeps their arg-max."""
         return ternary_maps(logsigmoid(self(rgb)))
 
-    def loss(self, rgb: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, rgb: Tensor, targets: Targets) -> Tensor:
         """Return binary cross-entropy plus 1 less Dice."""
-        logits, classes = self(rgb).float().contiguous(), ternary_classes(targets)
+        logits, classes = self(rgb).float().contiguous(), ternary_classes(targets.maps)
         entropy = binary_cross_entropy_with_logits(logits, classes)
         return entropy + dice_loss(logits.sigmoid(), classes)

@@ -17,7 +17,7 @@ from napari_stainseg.nuclei.channels import Channels
 from napari_stainseg.nuclei.classes import UNCLASSIFIED, Classification
 from napari_stainseg.nuclei.morphometry import measure
 from napari_stainseg.nuclei.runs import NO_RUNS, Runs, by_id, clipped, moments, runs_of, touching
-from napari_stainseg.segmentation.segmenter import NUCLEUS_MARGIN, Segmenter
+from napari_stainseg.segmentation.segmenter import MARGIN_MICRONS, Segmenter
 from napari_stainseg.slides.slide import Slide
 from napari_stainseg.slides.tissue import (
     Chunk,
@@ -28,10 +28,12 @@ from napari_stainseg.slides.tissue import (
 )
 from napari_stainseg.workflows.whole_slide.chunk_file import ChunkFile
 
-MARGINS = (NUCLEUS_MARGIN, 4 * NUCLEUS_MARGIN)
-"""Model pixels around a chunk. The wider is used where a nucleus outgrows the narrower."""
-OVERLAP = 4
-"""Model pixels beyond a chunk in which it also claims nuclei, so that none falls between two."""
+MARGINS = (MARGIN_MICRONS, 4 * MARGIN_MICRONS)
+"""Microns around a chunk. The wider is used where a nucleus outgrows the narrower."""
+OVERLAP = 1
+"""Microns beyond a chunk in which it also claims nuclei, so that none falls between two."""
+_READ_MICRONS = 48
+"""Around a chunk, read in one piece: the shipped networks look no further."""
 
 
 def find_chunks(
@@ -84,16 +86,16 @@ class ChunkWorker:
     @property
     def overlap(self) -> float:
         """`OVERLAP` in the slide's pixels."""
-        return float(OVERLAP / self.segmenter.zoom)
+        return OVERLAP / self.segmenter.mpp
 
     @property
     def reach(self) -> int:
         """How many of the slide's pixels a chunk's nuclei can reach beyond it."""
-        return int(MARGINS[-1] / self.segmenter.zoom) + 2
+        return int((self.segmenter.model_pixels(MARGINS[-1]) + 1) / self.segmenter.zoom) + 2
 
     def _work_on(self, chunk: Chunk) -> ChunkFile:
         mpp = self.segmenter.mpp
-        margin = max(int(2 * NUCLEUS_MARGIN / self.segmenter.zoom) + 8, tissue_margin(mpp))
+        margin = max(int(_READ_MICRONS / mpp), tissue_margin(mpp))
         slide = self.slide.holding(chunk.occupied.grown(margin))
         runs, centers, classification, tissue = NO_RUNS, np.zeros((0, 2)), UNCLASSIFIED, None
         if darker_than_glass(slide.read(chunk.occupied)).any():
@@ -111,14 +113,14 @@ class ChunkWorker:
         if self.torch_threads:
             torch.set_num_threads(self.torch_threads)
         for margin in MARGINS:
-            labels, box, classes = self.segmenter.segment_around(slide, chunk.occupied, margin)
-            runs, ends = by_id(runs_of(labels, box.top, box.left))
+            found = self.segmenter.segment_around(slide, chunk.occupied, margin)
+            runs, ends = by_id(runs_of(found.labels, found.box.top, found.box.left))
             centers = moments(runs, ends)[1:3].T
             owners = np.repeat(np.arange(len(centers)), np.diff(ends))
             claimed = self._claims(chunk.cell, centers, owners[touching(runs, self.region)])
-            if not claimed[owners[self._are_cut(runs, box)]].any():
+            if not claimed[owners[self._are_cut(runs, found.box)]].any():
                 break
-        classes = classes.renumbered(runs[ends[:-1], 0][claimed])
+        classes = found.classification.renumbered(runs[ends[:-1], 0][claimed])
         runs[:, 0] = claimed.cumsum()[owners]
         return runs[claimed[owners]], centers[claimed], classes
 

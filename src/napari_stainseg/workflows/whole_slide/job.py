@@ -24,7 +24,7 @@ from napari_stainseg.nuclei.journal_files import saved_slide_journal
 from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.nuclei.provenance import Provenance
 from napari_stainseg.segmentation.pipeline import checked_chunk, pixel_size
-from napari_stainseg.segmentation.segmenter import NUCLEUS_MARGIN, Segmenter
+from napari_stainseg.segmentation.segmenter import MARGIN_MICRONS, Segmenter
 from napari_stainseg.slides.opening import as_slide
 from napari_stainseg.slides.sampling import read_patches, stains_of
 from napari_stainseg.slides.slide import Slide
@@ -37,12 +37,12 @@ from napari_stainseg.workflows.whole_slide.stitching import stitch
 if TYPE_CHECKING:
     from napari_stainseg.workflows.recipe import Recipe
 
-_CHUNK = 1792
-"""In model pixels. Larger ones waste less on margins, and hold more in memory."""
-_PROBE = 768
+_CHUNK_MICRONS, _MAX_CHUNK_PIXELS = 448, 3584
+"""Larger chunks waste less on margins, and hold more in memory."""
+_MAX_WINDOW_MICRONS, _PROBE_MICRONS = 1024, 192
 _NUCLEUS_MICRONS = 32
-_BYTES_PER_PIXEL = 0.8
-"""Of dense tissue: the chunks' files while the job runs, the labels and the table."""
+_BYTES_PER_PIXEL_MICRON = 3.2
+"""What dense tissue takes on disk, for each pixel and each micron of its side."""
 
 
 class Estimate(NamedTuple):
@@ -136,13 +136,16 @@ class SlideJob:
             slide,
             mpp,
             recipe.model,
-            threshold=recipe.threshold,
+            detection=recipe,
+            stains=stains,
             fit=recipe.seen_through(slide, box, silent),
             device=device,
             progress=portion(progress, 0.4, 0.6),
         )
-        side = chunk or int(_CHUNK / max(float(segmenter.zoom), 0.5))
-        window = int(min(side * float(segmenter.zoom), 4096)) + 3 * NUCLEUS_MARGIN
+        own_side = int(segmenter.model_pixels(_CHUNK_MICRONS) / segmenter.zoom)
+        side = chunk or min(own_side, _MAX_CHUNK_PIXELS)
+        window = min(int(side * segmenter.zoom), segmenter.model_pixels(_MAX_WINDOW_MICRONS))
+        window += segmenter.model_pixels(3 * MARGIN_MICRONS)
         segmenter = dataclasses.replace(segmenter, window=window)
         chunks = find_chunks(slide, box, outline, side, mpp, portion(progress, 0.6, 1))
         provenance = Provenance(
@@ -194,16 +197,16 @@ class SlideJob:
         segmenter, boxes = self.worker.segmenter, self._remaining()
         if not boxes:
             return Estimate(0, 0, 0)
-        side, margin = int(_PROBE / segmenter.zoom), int(1.5 * NUCLEUS_MARGIN / segmenter.zoom)
+        side, margin = int(_PROBE_MICRONS / segmenter.mpp), int(2 * MARGIN_MICRONS / segmenter.mpp)
         probe = max(boxes, key=lambda box: box.area).tiles(side)[0]
         bounds = self.worker.slide.bounds
         for _ in range(2):  # the first run sets the network up
             started = time.perf_counter()
-            segmenter.segment_around(self.worker.slide, probe, NUCLEUS_MARGIN)
+            segmenter.segment_around(self.worker.slide, probe, MARGIN_MICRONS)
         rate = (probe.grown(margin) & bounds).area / (time.perf_counter() - started)
         pixels = sum(box.area for box in boxes)
         seconds = sum((box.grown(margin) & bounds).area for box in boxes) / rate
-        disk = pixels * float(segmenter.zoom) * _BYTES_PER_PIXEL
+        disk = pixels * segmenter.mpp * _BYTES_PER_PIXEL_MICRON
         return Estimate(square_mm(pixels, segmenter.mpp), seconds, int(disk))
 
     def run(

@@ -18,10 +18,10 @@ from napari_stainseg.segmentation.catalog import SHIPPED_MODELS
 from napari_stainseg.workflows.scores import method_title
 from napari_stainseg.workspace import library
 
-_THRESHOLDS = {
+_THRESHOLDS = {"The model's own": "model", "Otsu's, for the slide": "otsu", "0.5": 0.5}
+_DECODERS = {
     "The model's own": "model",
-    "Otsu's, for the slide": "otsu",
-    "0.5": 0.5,
+    "Watershed": "watershed",
     "Pontalba's arg-max": "argmax",
     "Kumar's region growing": "growing",
 }
@@ -33,15 +33,18 @@ class ModelSettings(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.model = narrow_combo("The ensemble is a little more accurate, and six times slower")
+        self.model = narrow_combo("Accurate and Ensemble take about six times as long as Default")
         for name in SHIPPED_MODELS:
             self.model.addItem(method_title(name), name)
         for path in library.saved("models"):
             self.model.addItem(path.stem, str(path.resolve()))
         self.model.addItem("From a file…")
-        self.threshold = narrow_combo("The least probability inside a nucleus, or a paper's rule")
+        self.threshold = narrow_combo("The least probability inside an outline")
         for title, threshold in _THRESHOLDS.items():
             self.threshold.addItem(title, threshold)
+        self.decoder = narrow_combo("How touching nuclei are told apart")
+        for title, decoder in _DECODERS.items():
+            self.decoder.addItem(title, decoder)
         self.colors = narrow_combo("What the model sees. One with its own normalizers ignores it")
         self.colors.addItem("Original", "original")
         self.colors.addItem("Normalized", "normalized")
@@ -55,6 +58,7 @@ class ModelSettings(QWidget):
         self.rare = Fold(
             "More settings",
             row("Threshold", self.threshold),
+            row("Decoder", self.decoder),
             row("Colors", self.colors),
             self.corrected,
         )
@@ -64,6 +68,9 @@ class ModelSettings(QWidget):
         self.model.currentIndexChanged.connect(lambda: session.attempt(self._on_model_chosen))
         self.threshold.currentIndexChanged.connect(
             lambda: session.edit_recipe(threshold=self.threshold.currentData())
+        )
+        self.decoder.currentIndexChanged.connect(
+            lambda: session.edit_recipe(decoder=self.decoder.currentData())
         )
         self.colors.currentIndexChanged.connect(
             lambda: session.edit_recipe(segment_on=self.colors.currentData())
@@ -97,6 +104,7 @@ class ModelSettings(QWidget):
         for combo, value, title in (
             (self.model, recipe.model, Path(recipe.model).stem),
             (self.threshold, recipe.threshold, str(recipe.threshold)),
+            (self.decoder, recipe.decoder, recipe.decoder.capitalize()),
             (self.colors, recipe.segment_on, ""),
         ):
             combo.blockSignals(True)

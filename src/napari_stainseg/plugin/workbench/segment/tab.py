@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QWidget
 from napari_stainseg.core.errors import RegionTooLargeError
 from napari_stainseg.core.progress import Progress
 from napari_stainseg.core.region import Region
+from napari_stainseg.nuclei.nuclei import Nuclei
 from napari_stainseg.plugin.bridge import bindings, layers, masks
 from napari_stainseg.plugin.widgets.controls import (
     Fold,
@@ -22,16 +23,18 @@ from napari_stainseg.plugin.widgets.controls import (
 )
 from napari_stainseg.plugin.widgets.session import Session
 from napari_stainseg.plugin.workbench.segment.correction_tools import CorrectionTools
+from napari_stainseg.plugin.workbench.segment.detection_controls import DetectionControls
 from napari_stainseg.plugin.workbench.segment.model_settings import ModelSettings
 from napari_stainseg.plugin.workbench.segment.readout import NucleiReadout
 from napari_stainseg.plugin.workbench.segment.result_views import ResultViews
 from napari_stainseg.plugin.workbench.segment.slide_jobs import SlideJobs
+from napari_stainseg.slides.slide import Slide
 from napari_stainseg.workspace.open_result import OpenResult
 
 MAX_VIEW_PIXELS = 40_000_000
-"""At the model's resolution: 2.5 mm², a few seconds on a CPU."""
+"""At 0.25 µm a pixel: 2.5 mm², a few seconds on a CPU."""
 _MAX_MAPPED_PIXELS = 16_000_000
-_LIVE_MILLISECONDS = 200
+_LIVE_MILLISECONDS, _KNOB_MILLISECONDS = 200, 15
 
 
 class SegmentTab(QWidget):
@@ -45,8 +48,11 @@ class SegmentTab(QWidget):
         self._latest: tuple[Image, Labels] | None = None
         self._asked: object = None
         self._after_pan = debouncer(self, _LIVE_MILLISECONDS, self._follow_view)
+        self._after_knob = debouncer(self, _KNOB_MILLISECONDS, self._redetect)
+        self._detection = session.recipe.detection_fields()
 
         self.settings = ModelSettings(session)
+        self.detection = DetectionControls(session)
         self.button = action_button(
             session, "Segment the view", "Find the nuclei that are on screen", self.segment_view
         )
@@ -70,20 +76,17 @@ class SegmentTab(QWidget):
             "show": Fold("Show", row("Nuclei", self.nuclei), self.views),
         }
         running = row(self.button, self.live, stretch=self.button)
-        parts = self.settings, running, self.readout.count, *self.folds.values(), self.settings.rare
-        column(*parts, page=self)
+        always = self.settings, running, self.detection, self.readout.count
+        column(*always, *self.folds.values(), self.settings.rare, page=self)
 
         camera, settings = self._viewer.scene.camera, self.settings
         for moved in (camera.events.center, camera.events.zoom, self._viewer.canvas.events.size):
             moved.connect(self._on_view_moved)
         for changed in (settings.mpp.valueChanged, settings.device.currentIndexChanged):
             changed.connect(self.slide_jobs.forget)
-        for changed in (
-            session.recipe_changed,
-            settings.mpp.valueChanged,
-            settings.corrected.toggled,
-        ):
+        for changed in (settings.mpp.valueChanged, settings.corrected.toggled):
             changed.connect(self._on_view_moved)
+        session.recipe_changed.connect(self._on_recipe_changed)
         settings.mpp.editingFinished.connect(lambda: session.attempt(self._check_pixel_size))
         self.views.touring.connect(lambda: self.live.setChecked(False))
         self.slide_jobs.started.connect(lambda: self.live.setChecked(False))
@@ -93,7 +96,8 @@ class SegmentTab(QWidget):
     @property
     def is_settled(self) -> bool:
         """Whether nothing is waiting to be segmented or scored."""
-        return not self._after_pan.isActive() and self.readout.is_settled
+        is_waiting = self._after_pan.isActive() or self._after_knob.isActive()
+        return not is_waiting and self.readout.is_settled
 
     def prepare(self) -> None:
         """Find the devices and warm the model up, while the user is still choosing a view."""
@@ -126,9 +130,41 @@ class SegmentTab(QWidget):
                 found = run(progress=progress)
             except RegionTooLargeError as error:
                 return error
-            return OpenResult.of_slide(found, slide) if is_corrected else OpenResult.unsaved(found)
+            return _opened(found, slide, is_corrected)
 
         self.job.start(segment, partial(self._receive, image, region))
+
+    def _on_recipe_changed(self) -> None:
+        detection = self._session.recipe.detection_fields()
+        if detection != self._detection:
+            self._detection = detection
+            self._after_knob.start()
+        self._on_view_moved()
+
+    def _redetect(self) -> None:
+        """Apply the recipe's sensitivity and sizes to the last view's kept maps."""
+        if self.job.busy:  # its result will be the one to change
+            self._after_knob.start()
+            return
+        image, layer = self._latest or (None, None)
+        result = bindings.result_of(layer) if layer in self._viewer.layers else None
+        if self.nuclei.layer is None:
+            return
+        is_chosen = layer is self.nuclei.layer and image is self._session.image
+        if image is None or result is None or not is_chosen or result.found.decode_again is None:
+            self._asked = None
+            if not self.live.isChecked():
+                self._session.say("These nuclei stay as they are. Segment again to use the change.")
+            return
+        recipe, slide = self._session.recipe, self._session.slide(image)
+        is_corrected = self.settings.corrected.isChecked()
+
+        def decode(progress: Progress) -> OpenResult:
+            from napari_stainseg.segmentation.pipeline import redetect
+
+            return _opened(redetect(result.found, recipe), slide, is_corrected)
+
+        self.job.start(decode, partial(self._receive, image, result.found.image_region))
 
     def _note_result(self) -> None:
         if (image := self._session.image) is not None:
@@ -141,7 +177,9 @@ class SegmentTab(QWidget):
     def _request(self) -> object:
         session, settings = self._session, self.settings
         view = session.image, session.visible_region(), settings.mpp.value()
-        return *view, id(session.recipe), settings.corrected.isChecked()
+        # The other settings act on the kept maps, and need no new run.
+        recipe = {name: each for name, each in session.recipe if name not in self._detection}
+        return *view, recipe, settings.corrected.isChecked()
 
     def _on_busy_changed(self, busy: bool) -> None:
         self.button.setDisabled(busy and not self.live.isChecked())
@@ -222,6 +260,10 @@ class SegmentTab(QWidget):
     def showEvent(self, event: Any) -> None:
         """Catch up with the view."""
         self._on_view_moved()
+
+
+def _opened(found: Nuclei, slide: Slide, is_corrected: bool) -> OpenResult:
+    return OpenResult.of_slide(found, slide) if is_corrected else OpenResult.unsaved(found)
 
 
 def _load_model(progress: Progress) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Two papers' own ways from the three classes to nuclei. Both take `MAPS` in 0..255."""
+"""Two papers' own ways from the three classes to nuclei."""
 
 import cv2
 import numpy as np
@@ -6,14 +6,30 @@ from numba import njit
 from numpy.typing import NDArray
 
 from napari_stainseg.core.pixels import Labels
-
-Map = NDArray[np.uint8]
+from napari_stainseg.segmentation.decoders.base import Cores, Maps, Thresholds
+from napari_stainseg.segmentation.decoders.watershed import large_pieces, watershed_cores
+from napari_stainseg.segmentation.outputs import BOUNDARY_MICRONS, Map
 
 _MAX_HOLE_PIXELS = 2048
 _MAX_RINGS = 8
 
 
-def inside_by_argmax(nucleus: Map, boundary: Map) -> Map:
+def argmax_cores(maps: Maps, thresholds: Thresholds, mpp: float) -> Cores:
+    """Return Pontalba's nuclei. Each gets back the inner half of the boundary class."""
+    inside = inside_by_argmax(maps["nucleus"], maps["boundary"])
+    cores = large_pieces(inside, thresholds.min_core_area / mpp**2)
+    radius = max(round(BOUNDARY_MICRONS / mpp), 1)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
+    return Cores(cores, np.asarray(cv2.dilate((cores > 0) * np.uint8(255), disc), np.uint8))
+
+
+def growing_cores(maps: Maps, thresholds: Thresholds, mpp: float) -> Cores:
+    """Return Kumar's nuclei, grown from the watershed's cores."""
+    grown = grow_regions(watershed_cores(maps, thresholds, mpp).labels, maps["boundary"])
+    return Cores(grown, (grown > 0) * np.uint8(255))
+
+
+def inside_by_argmax(nucleus: Map, boundary: Map) -> NDArray[np.bool_]:
     """Return Pontalba's mask: where inside is likeliest, after a median, without holes."""
     inside = np.asarray(cv2.multiply(nucleus, ~boundary, scale=1 / 255))
     likeliest = (nucleus > 127) & (inside > boundary)
@@ -22,7 +38,7 @@ def inside_by_argmax(nucleus: Map, boundary: Map) -> Map:
     _, gaps, stats, _ = cv2.connectedComponentsWithStats(1 - mask, connectivity=4)
     is_hole = stats[:, cv2.CC_STAT_AREA] <= _MAX_HOLE_PIXELS
     is_hole[np.concatenate([gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])] = False
-    return mask | is_hole.take(np.asarray(gaps, np.intp))
+    return (mask > 0) | is_hole.take(np.asarray(gaps, np.intp))
 
 
 @njit(cache=True, nogil=True)

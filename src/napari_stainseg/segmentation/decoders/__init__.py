@@ -1,0 +1,1 @@
+"""The ways from a network's outputs to separate nuclei."""

@@ -1,0 +1,94 @@
+"""Growing cores into nuclei, and numbering them."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.segmentation.outputs import Map
+
+
+@njit(cache=True, nogil=True)
+def areas_of(labels: Labels) -> NDArray[np.int64]:
+    """Return the pixels of each label up to the highest. The background is not counted."""
+    flat = labels.reshape(-1)
+    areas = np.zeros(flat.max() + 1, np.int64)
+    for label in flat:
+        if label:
+            areas[label] += 1
+    return areas
+
+
+@njit(cache=True, nogil=True)
+def sums_of(labels: Labels, values: Map) -> NDArray[np.int64]:
+    """Return the sum of `values` under each label, as `areas_of` lists them."""
+    flat, flat_values = labels.reshape(-1), values.reshape(-1)
+    sums = np.zeros(flat.max() + 1, np.int64)
+    for index, label in enumerate(flat):
+        if label:
+            sums[label] += flat_values[index]
+    return sums
+
+
+@njit(cache=True, nogil=True)
+def renumber(labels: Labels, keep: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Give the labels to `keep` numbers from 1 in reading order, in place; return the old ones."""
+    flat = labels.reshape(-1)
+    numbers, old = np.zeros(len(keep), np.int32), np.zeros(len(keep), np.int32)
+    count = 0
+    for index, label in enumerate(flat):
+        if label:
+            if keep[label] and not numbers[label]:
+                old[count] = label
+                count += 1
+                numbers[label] = count
+            flat[index] = numbers[label]
+    return old[:count]
+
+
+@njit(cache=True, nogil=True)
+def flood(labels: Labels, inside: NDArray[np.bool_], relief: Map) -> None:
+    """Grow cores, in place, downhill over a mask. A queue for each height takes linear time."""
+    rows, columns = labels.shape
+    ids, allowed, height = labels.reshape(-1), inside.reshape(-1), relief.reshape(-1)
+    first, last = np.full(256, -1, np.int32), np.full(256, -1, np.int32)
+    following = np.empty(ids.size, np.int32)
+
+    def enqueue(pixel: int, level: int) -> None:
+        following[pixel] = -1
+        if first[level] < 0:
+            first[level] = pixel
+        else:
+            following[last[level]] = pixel
+        last[level] = pixel
+
+    def is_free(pixel: int) -> bool:
+        return 0 <= pixel < ids.size and allowed[pixel] and not ids[pixel]
+
+    # Queues jump about in memory, so the inside of a core, which cannot spread, stays out of them.
+    for pixel in range(ids.size):
+        if not ids[pixel]:
+            continue
+        if not allowed[pixel]:
+            ids[pixel] = 0
+        elif (
+            is_free(pixel - 1)
+            or is_free(pixel + 1)
+            or is_free(pixel - columns)
+            or is_free(pixel + columns)
+        ):
+            enqueue(pixel, height[pixel])
+    for level in range(255, -1, -1):
+        while first[level] >= 0:
+            pixel = first[level]
+            first[level] = following[pixel]
+            row, column = divmod(pixel, columns)
+            for neighbor, exists in (
+                (pixel - columns, row > 0),
+                (pixel - 1, column > 0),
+                (pixel + 1, column < columns - 1),
+                (pixel + columns, row < rows - 1),
+            ):
+                if exists and allowed[neighbor] and not ids[neighbor]:
+                    ids[neighbor] = ids[pixel]
+                    enqueue(neighbor, min(height[neighbor], level))

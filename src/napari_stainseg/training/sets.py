@@ -1,0 +1,107 @@
+"""Several sets of images to train on together, and the TOML file that lists them."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from napari_stainseg.core.errors import FileError, ImageError, OptionError
+from napari_stainseg.core.files import PathLike, reading
+from napari_stainseg.core.pixels import Labels
+from napari_stainseg.core.records import Record
+from napari_stainseg.exchange.masks import read_mask
+from napari_stainseg.training.datasets import Labelled
+from napari_stainseg.training.examples import Collection, Example
+from napari_stainseg.training.type_rules import TypeRule, guess_types
+
+
+class TrainingSet(Record):
+    """A folder of images that were all labelled in one way, or not at all.
+
+    Attributes
+    ----------
+    images, labels
+        Folders whose files are paired by name. Images without labels need a teacher.
+    share
+        Its part of the training crops, relative to the other sets'. By default its area decides.
+    outlines
+        `all` if every nucleus is outlined, or `types` if the outlines are too few or too rough
+        to teach more than the nuclei's classes.
+    types, type_names
+        A folder of class masks, in which pixels of 1 have the first of the names, and so on.
+        Other values are unknown. Annotation files need none: their classes are read.
+    rule
+        `TypeRule`s, which guess the classes of nuclei that have none.
+    mpp, table
+        As in `train`, for this set alone.
+    """
+
+    images: Path
+    labels: Path | None = None
+    share: float | None = Field(None, gt=0)
+    outlines: Literal["all", "types"] = "all"
+    types: Path | None = None
+    type_names: tuple[str, ...] = ()
+    rule: tuple[TypeRule, ...] = ()
+    mpp: float | None = None
+    table: Path | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.types) != bool(self.type_names):
+            raise OptionError("Give types, a folder of class masks, together with its type_names.")
+        if self.types and not self.labels:
+            raise OptionError("Class masks need the nuclei's outlines. Give labels too.")
+        return self
+
+    def under(self, root: Path) -> Self:
+        """Return the set with its relative paths counted from `root`."""
+        return self.replace(**{name: root / path for name, path in self if isinstance(path, Path)})
+
+    def read(self, files: Labelled) -> Example:
+        """Read one of its images, with all that is known of its nuclei's classes."""
+        example = files.read()
+        classes = guess_types(self.rule, files.image.stem, example.labels, example.mpp)
+        if files.types:
+            mask, _ = read_mask(files.types, instances=False)
+            if mask.shape != example.labels.shape:
+                raise ImageError(f"{files.types} is not the size of {files.image}. Is it its own?")
+            classes |= _commonest_classes(example.labels, mask, self.type_names)
+        return replace(
+            example,
+            classes=classes | dict(example.classes),
+            is_outlined=self.labels is not None and self.outlines == "all",
+            collection=Collection(str(self.images), self.share),
+        )
+
+
+def read_sets(path: PathLike, root: PathLike | None = None) -> list[TrainingSet]:
+    """Read a file's `[[set]]` sections. Paths count from `root`, by default the file's folder.
+
+    A setting above the first section holds for every set that does not give its own.
+    """
+    with reading(path, "training sets in TOML", max_bytes=1 << 20) as file:
+        try:
+            shared = tomllib.loads(file.read_text("utf-8-sig"))
+            sections = shared.pop("set", None)
+            if not isinstance(sections, list):
+                raise OptionError("Give each set of images a [[set]] section.")
+            sets = [TrainingSet(**shared | section) for section in sections]
+        except (tomllib.TOMLDecodeError, OptionError) as error:
+            raise FileError(f"{path} cannot be used. {error}") from None
+    return [each.under(Path(root or Path(path).parent)) for each in sets]
+
+
+def _commonest_classes(
+    labels: Labels, mask: Labels, names: Sequence[str]
+) -> dict[int, tuple[str, ...]]:
+    """Give each nucleus the mask's commonest value in it, where that has a name."""
+    inside, choices = (labels > 0) & (mask > 0), len(names) + 1
+    values = np.where(mask[inside] <= len(names), mask[inside], 0)
+    votes = np.bincount(labels[inside] * choices + values, minlength=(labels.max() + 1) * choices)
+    winners = votes.reshape(-1, choices).argmax(axis=1)
+    return {int(label): (names[winners[label] - 1],) for label in np.flatnonzero(winners)}
