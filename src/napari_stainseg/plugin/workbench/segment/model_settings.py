@@ -33,7 +33,7 @@ class ModelSettings(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.model = narrow_combo("Accurate and Ensemble take about six times as long as Default")
+        self.model = narrow_combo("Accurate and Ensemble take five to six times as long as Default")
         for name in SHIPPED_MODELS:
             self.model.addItem(method_title(name), name)
         for path in library.saved("models"):
