@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -59,10 +60,11 @@ def test_classes_survive_every_format(from_qupath, tmp_path, kind):
 
 def test_a_class_travels_from_the_worker_that_found_its_nucleus(sample, tmp_path, monkeypatch):
     def typed_by_parity(self, slide, region, margin):
-        box = region.grown(margin) & slide.bounds
+        box = region.grown(round(margin / self.mpp)) & slide.bounds
         labels = sample.labels[box.slices]
         ids = np.unique(labels[labels > 0])
-        return labels, box, Classification.from_codes(ids, ids % 2, COLORS)
+        classes = Classification.from_codes(ids, ids % 2, COLORS)
+        return SimpleNamespace(labels=labels, box=box, classification=classes)
 
     monkeypatch.setattr(Segmenter, "segment_around", typed_by_parity)
     ss.Recipe().plan(sample.image, tmp_path / "a.zarr", mpp=0.25, chunk=130).run()
